@@ -15,11 +15,14 @@ from netcli.encoders import ClassTarget
 from netcli.encoders.inputs.tensor import MAX_CHANNELS
 from netcli.readers.arrays import is_array_file
 from netcli.readers.files import suffix_of
+from netcli.readers.table_folders import is_joined_source
 from netcli.spec.sources import FileSource, Source
 
 
 def holds_arrays(source: Source) -> bool:
-    return not isinstance(source, FileSource) or is_array_file(source.path)
+    if not isinstance(source, FileSource):
+        return True
+    return not is_joined_source(source.path) and is_array_file(source.path)
 
 
 def draft_for_arrays(request: Request) -> Draft:

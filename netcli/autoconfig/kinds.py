@@ -20,6 +20,7 @@ from netcli.errors import InputError, Place, input_error
 from netcli.readers.conversations import FORM_HINT, has_conversation_keys
 from netcli.readers.files import suffix_of
 from netcli.readers.folders import is_image_source
+from netcli.readers.table_folders import is_joined_source
 from netcli.readers.text_folders import is_text_folder
 from netcli.spec.sources import FileSource, PairSource, paths_of
 
@@ -40,9 +41,10 @@ def _draft(request: Request) -> Draft:
     source, pretrained = request.source, ["--pretrained"] * bool(request.pretrained)
     if request.kind in ("table", "text"):
         _reject(request.series_options, f"a {request.kind}")
-    if isinstance(source, FileSource) and is_text_folder(source.path):
+    is_joined = isinstance(source, FileSource) and is_joined_source(source.path)
+    if isinstance(source, FileSource) and not is_joined and is_text_folder(source.path):
         return _draft_for_text_folder(request)
-    if any(map(is_image_source, paths_of(source).values())):
+    if not is_joined and any(map(is_image_source, paths_of(source).values())):
         _reject([*_options_for_rows(request), *["--kind"] * bool(request.kind)], "images")
         data, _ = resolve_folders(request.data())
         has_masks = isinstance(data.train, PairSource) and data.train.targets

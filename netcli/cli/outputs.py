@@ -16,8 +16,9 @@ from netcli.checkpoints.run_folder import FILES
 from netcli.checkpoints.trained import TrainedModel
 from netcli.cli.options import PLUGIN_FILES
 from netcli.data.sources.reading import listed_images
-from netcli.errors import input_error
+from netcli.errors import InputError, input_error
 from netcli.readers.folders import is_image_name
+from netcli.readers.table_folders import table_files
 from netcli.spec.sources import FileSource, Source, paths_of
 from netcli.system.atomic import atomic_write, read_prefix
 
@@ -105,6 +106,9 @@ def open_output(path: Path, mode: str, **options: Any) -> Iterator[IO[Any]]:
 def _files(inputs: Iterable[Input], with_images: bool) -> Iterator[Path]:
     for each in inputs:
         yield from [each] if isinstance(each, Path) else paths_of(each).values()
+        if isinstance(each, FileSource):
+            with suppress(InputError):  # a folder that cannot be listed
+                yield from table_files(each.path)
         if with_images and isinstance(each, FileSource):
             yield from listed_images(each)
 

@@ -11,6 +11,7 @@ from netcli.data.series import missing_cells, series_names
 from netcli.encoders import Target
 from netcli.encoders.columns.date import DateEncoder
 from netcli.errors import Place, counted, input_error, listed, quoted
+from netcli.readers.places import place_of
 
 
 def is_observed(rows: Rows, targets: Sequence[Target]) -> np.ndarray:
@@ -71,6 +72,6 @@ def require_known(grid: Grid, given: Rows, preprocessor: Preprocessor, origins: 
         raise input_error(
             f"a forecast needs {listed(absent)} for the {counted(grid.window.lead, 'row')} after "
             f"this one, where {series_names(given, lasts[at : at + 1])} has its last target",
-            Place(given.file, int(given.lines[lasts[at]])),
+            place_of(given.file, given.lines[lasts[at]]),
             help="add those rows, with the `known` columns filled and the target empty",
         )

@@ -128,7 +128,7 @@ def _require_distinct(time: Column, steps: np.ndarray) -> None:
         row = int(repeats[0])
         raise input_error(
             f"{quoted(time.name)} is {quoted(time.cell(row))} both here and on line "
-            f"{time.place(row).line}",
+            f"{time.line_name(row)}",
             time.place(row + 1),
             help="remove one; or, for several series in a file, name their column as `series`",
         )
@@ -155,6 +155,6 @@ def _gap_warnings(time: Column, steps: np.ndarray) -> Iterator[str]:
         before, after = (quoted(time.cell(gaps[0] + at)) for at in (0, 1))
         yield (
             f"{quoted(time.name)} has {counted(len(gaps), 'gap')}, first from {before} to {after} "
-            f"(line {time.place(gaps[0] + 1).line}); windows count rows, not time, so add a row "
+            f"(line {time.line_name(gaps[0] + 1)}); windows count rows, not time, so add a row "
             "with empty cells for each missing time"
         )

@@ -17,6 +17,7 @@ from netcli.errors import Locate, Place, did_you_mean, input_error, listed, quot
 from netcli.readers.column import Column, parse_number
 from netcli.readers.masks import MaskCells
 from netcli.readers.names import match_names
+from netcli.readers.places import JoinedName
 from netcli.spec.data import DataSpec
 from netcli.spec.sources import RandomSource
 
@@ -96,9 +97,8 @@ def _infer_target(name: str, values: Values, data: DataSpec, file: str) -> Targe
             raise input_error(message, Place(column.file), help="remove `task`")
         return MaskTarget.from_masks(name, column, data.missing)
     is_random = isinstance(data.train, RandomSource) and data.train.random.classes
-    if task is None and (
-        is_random or Path(file).is_dir()
-    ):  # folders are classes, whatever their names
+    has_class_folders = Path(file).is_dir() and not isinstance(file, JoinedName)
+    if task is None and (is_random or has_class_folders):  # whatever the folders' names
         task = "classification"
     is_quantity = task == "regression" or (
         task is None and len(column.present_sample.factorize()[0]) > MAX_WHOLE_CLASSES

@@ -3,8 +3,9 @@
 import numpy as np
 
 from netcli.encoders.numeric import read_numbers
-from netcli.errors import InputError, Place, input_error, listed, quoted
+from netcli.errors import InputError, input_error, quoted
 from netcli.readers.column import Column
+from netcli.readers.places import listed_lines, place_of
 
 
 def row_weights(column: Column, training: np.ndarray) -> np.ndarray:
@@ -16,7 +17,7 @@ def row_weights(column: Column, training: np.ndarray) -> np.ndarray:
     if not (mean := weights[training].mean()):
         raise input_error(
             f"{quoted(column.name)} gives each row's weight, but is 0 in every training row",
-            Place(column.file, int(column.lines[training].min())),
+            place_of(column.file, column.lines[training].min()),
             help="check that `weight` names the right column",
         )
     with np.errstate(over="ignore"):  # only a row outside training can be so far above the mean
@@ -24,7 +25,7 @@ def row_weights(column: Column, training: np.ndarray) -> np.ndarray:
 
 
 def _invalid_weights_error(invalid: Column, cause: str) -> InputError:
-    others = listed((str(line) for line in invalid.lines[1:] if line), most=5)
+    others = listed_lines(invalid.file, invalid.lines[1:])
     return input_error(
         f"{quoted(invalid.name)} gives each row's weight, but {cause} here"
         + (f" and on line {others}" if others else ""),

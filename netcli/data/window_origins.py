@@ -11,6 +11,7 @@ from netcli.data.rows import Rows
 from netcli.data.series import missing_cells, series_codes
 from netcli.data.times import next_times, read_times
 from netcli.errors import Place, counted, input_error, listed, quoted
+from netcli.readers.places import place_of
 
 
 @dataclass(frozen=True)
@@ -63,7 +64,7 @@ def find_origins(rows: Rows, window: Window, known: Collection[str], history: bo
                 f"a forecast needs {listed(map(quoted, absent))} for the "
                 f"{counted(window.lead, 'row')} after this one, where {_name(rows, start)} has its "
                 "last target",
-                Place(rows.file, int(rows.lines[past_end - 1])),
+                place_of(rows.file, rows.lines[past_end - 1]),
                 help="add those rows, with the `known` columns filled and the target empty",
             )
         own = texts[start:end] if time else [str(row + 1) for row in range(past + window.lead)]

@@ -313,7 +313,7 @@ def _require_one_order(
         other = f"`{best.format}`"
         if ours.any():
             line = column.place(at := int(ours.argmax())).line
-            other = quoted(column.cell(at)) + f" on line {line}" * bool(line)
+            other = quoted(column.cell(at)) + f" on line {column.line_name(at)}" * bool(line)
         raise input_error(
             f"{quoted(column.name)} gives the {units[order_of(rival.format)]} first in "
             f"{quoted(column.cell(row))}, but the {units[order_of(best.format)]} first in {other}",

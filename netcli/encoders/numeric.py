@@ -12,9 +12,10 @@ from netcli.encoders.amounts import (
 )
 from netcli.encoders.codes import has_lettered_codes
 from netcli.encoders.encoder import InvalidCellError
-from netcli.errors import InputError, Problem, counted, input_error, listed, quoted
+from netcli.errors import InputError, Problem, counted, input_error, quoted
 from netcli.readers.column import Column
 from netcli.readers.notation import FORMATTED_NUMBER, unit_of
+from netcli.readers.places import listed_lines
 
 MAX_CODES = 20  # a column with more distinct numbers than this is a measurement
 MAX_FRACTIONS = 5  # and so is one with more distinct fractions than this
@@ -82,7 +83,7 @@ def _not_numbers_error(column: Column, rows: np.ndarray, other_hint: str) -> Inp
     text, place = invalid.cell(0), invalid.place(0)
     message = f"{quoted(column.name)} is a column of numbers, but {quoted(text)} is not a number"
     if others := len(rows) - 1:
-        lines = listed((str(line) for line in invalid.lines[1:] if line), most=5)
+        lines = listed_lines(invalid.file, invalid.lines[1:])
         message += f", nor {'is' if others == 1 else 'are'} {counted(others, 'other cell')}"
         message += f" (line {lines})" if lines else ""
     if FORMATTED_NUMBER.fullmatch(text):
@@ -102,7 +103,7 @@ def _notation_hint(text: str, column: Column) -> str:
         row = int(is_odd.argmax())
         return (
             f"{quoted(unit)} is read only if every cell of the column has it, but line "
-            f"{column.lines[row]} has {quoted(texts[codes[row]])}"
+            f"{column.line_name(row)} has {quoted(texts[codes[row]])}"
         )
     if "," not in text and text.count(".") < 2:
         return "write a plain number below 3.4e38"

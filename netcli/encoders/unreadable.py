@@ -9,6 +9,7 @@ from netcli.encoders.encoder import InvalidCellError
 from netcli.encoders.warnings import DataWarning, Decision
 from netcli.errors import Problem, listed, quoted
 from netcli.readers.column import Column
+from netcli.readers.places import listed_lines
 
 MIN_READ_FRACTION = 0.8  # of a column's cells; the others are then mistakes
 MAX_PLACEHOLDERS = 5  # different ones, which may then fill any number of cells
@@ -50,7 +51,7 @@ def is_mostly_read(column: Column, values: np.ndarray) -> bool:
 
 
 def unreadable_error(invalid: Column, holds: str, hint: str) -> InvalidCellError:
-    lines = listed((str(line) for line in invalid.lines[1:] if line), most=5)
+    lines = listed_lines(invalid.file, invalid.lines[1:])
     message = (
         f"{quoted(invalid.name)} is a column of {holds}, but {quoted(invalid.cell(0))} is not one"
         + (f", nor is line {lines}" if lines else "")

@@ -7,6 +7,7 @@ from netcli.data.rows import Rows
 from netcli.encoders import ImageInput, Input
 from netcli.encoders.inputs.image import CHANNELS
 from netcli.graph import Array
+from netcli.readers.places import line_name
 
 MAX_VALUES = 40
 MIN_IMAGE_SIDE = 4  # for a tensor to be shown as an image
@@ -19,7 +20,9 @@ def row_ids(rows: Rows, at: Array) -> dict[str, str]:
     line = int(rows.lines[at[0]])
     if ids and not line:
         return ids
-    place, number = ("line", line) if line else ("index", rows.source_index(at[0]))
+    place, number = (
+        ("line", line_name(rows.file, line)) if line else ("index", rows.source_index(at[0]))
+    )
     return ids | {f"{place} in file" if place in ids else place: str(number)}
 
 

@@ -57,11 +57,11 @@ def _quote(text: str) -> str:
 
 
 class FileSource(Section):
-    """One file: a table, a text, an `.npy` or an `.npz`; or a folder of images or texts."""
+    """One file: a table, a text, an `.npy` or an `.npz`; or a folder of tables, images or texts."""
 
     owner = "a data file"
 
-    path: Annotated[FilePath, Doc("The file or folder.")]
+    path: Annotated[FilePath, Doc("The file or folder, or a glob of tables such as `parts/*.csv`.")]
     separator: Annotated[
         Annotated[str, Field(min_length=1, max_length=1)] | None,
         Doc(

@@ -30,6 +30,7 @@ from netcli.encoders.encoder import InvalidCellError
 from netcli.errors import InputError, Locate, Place, counted, input_error, listed, quoted
 from netcli.readers.folders import IMAGE_HEADER, is_image_source
 from netcli.readers.masks import MASK_HEADER
+from netcli.readers.places import JoinedName, listed_lines
 from netcli.readers.table import Allocate
 from netcli.spec.data import DataSpec
 from netcli.spec.sources import Source
@@ -71,7 +72,7 @@ class IndependentRows:
         if not is_labelled.any():
             raise input_error("no row has a value for every target", Place(rows.file))
         if len(lines := rows.lines[~is_labelled]):
-            where = f" (line {listed(map(str, lines), most=5)})" if lines.any() else ""
+            where = f" (line {listed_lines(rows.file, lines)})" if lines.any() else ""
             lack = "no target" if len(rows.targets) == 1 else "a target missing"
             warning = f"left out {counted(len(lines), 'row')} with {lack}{where}"
             rows = rows.take(np.flatnonzero(is_labelled)).with_warnings(warning)
@@ -163,7 +164,8 @@ def with_trained_names(rows: Rows, preprocessor: Preprocessor, reads_targets: bo
     """Give the inputs and targets their trained names, which a folder or two arrays lack."""
     names = [target.name for target in preprocessor.targets] if reads_targets else []
     header = rows.layout.header if rows.layout else None
-    if header in (IMAGE_HEADER, MASK_HEADER) and is_image_source(Path(rows.file)):
+    is_listing = header in (IMAGE_HEADER, MASK_HEADER) and not isinstance(rows.file, JoinedName)
+    if is_listing and is_image_source(Path(rows.file)):
         if [type(fitted) for fitted in preprocessor.inputs.values()] != [ImageInput]:
             raise input_error(
                 "these rows are images alone, but the training data were not",

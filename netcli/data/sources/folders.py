@@ -8,6 +8,7 @@ from netcli.data.sources.masks import mask_splits
 from netcli.errors import Place, input_error, listed, quoted
 from netcli.readers.folder_layouts import Folder, find_masks, find_splits
 from netcli.readers.folders import is_image_name, list_folder, listed_names
+from netcli.readers.table_folders import table_files
 from netcli.readers.text_folders import holds_texts, text_names
 from netcli.spec.data import DataSpec
 from netcli.spec.sources import FileSource, PairSource, Source
@@ -22,6 +23,8 @@ def resolve_folders(data: DataSpec) -> tuple[DataSpec, list[str]]:
     """
     source = data.train
     if not isinstance(source, FileSource) or not (path := data.root / source.path).is_dir():
+        return data, []
+    if table_files(path):
         return data, []
     are_texts = holds_texts(contents := list_folder(path))
     root = Folder.of(contents, text_names(contents) if are_texts else None)

@@ -50,6 +50,7 @@ from netcli.readers.folders import (
 from netcli.readers.formats import UNSUPPORTED_SUFFIXES, open_table
 from netcli.readers.masks import MASK_HEADER, MaskCells
 from netcli.readers.table import Allocate, TableOptions
+from netcli.readers.table_folders import is_joined_source
 from netcli.spec.sources import FileSource, MemorySource, PairSource, RandomSource, Source
 
 _ONCE_IN_MEMORY = re.compile(r"<(train|validation|test) data>")  # as a run records such a source
@@ -102,6 +103,8 @@ class SourceReader:
             return [self._read_pair(source)]
         if not isinstance(source, MemorySource):
             source = source.model_copy(update={"path": self.root / source.path})
+            if is_joined_source(source.path):
+                return table_rows(source, self.selector, self.allocate, in_blocks)
         are_texts = not isinstance(source, MemorySource) and is_text_source(source, self.selector)
         if not are_texts and self._is_table(source):
             return table_rows(source, self.selector, self.allocate, in_blocks)
@@ -250,9 +253,10 @@ def holds_masks(rows: Rows) -> bool:
 def listed_images(source: FileSource) -> Iterator[Path]:
     """Yield a folder's images, or those in any cell of a table, as far as it can be read."""
     with suppress(InputError):
-        if source.path.is_dir():
+        is_joined = is_joined_source(source.path)
+        if source.path.is_dir() and not is_joined:
             yield from (source.path / name for name in list_folder(source.path).images)
-        elif source.path.is_file():
+        elif is_joined or source.path.is_file():
             options = TableOptions(
                 source.separator,
                 False,

@@ -18,6 +18,7 @@ from netcli.readers.column import parse_number
 from netcli.readers.formats import open_table, reject_options
 from netcli.readers.names import match_names
 from netcli.readers.notation import Notation, is_number
+from netcli.readers.places import line_name
 from netcli.readers.table import (
     Allocate,
     DecimalMark,
@@ -192,7 +193,7 @@ def _describe_matches(opened: TableFile, names: dict[int, str]) -> Iterator[str]
 
 def _empty_row_warnings(opened: TableFile, lines: np.ndarray) -> Iterator[str]:
     """Predictions that are pasted back beside the file would slip by a row at each empty one."""
-    if empty := [str(line) for line in opened.empty_lines if line < lines[-1]]:
+    if empty := [line_name(opened.file, line) for line in opened.empty_lines if line < lines[-1]]:
         yield (
             f"left out {counted(len(empty), 'empty row')} (line {listed(empty, most=5)}), so the "
             "predictions do not line up with the file's rows"

@@ -245,7 +245,7 @@ class NumberEncoder(FlaggedEncoder):
         rows = np.flatnonzero((numbers < self.mean - reach) | (numbers > self.mean + reach))
         if len(rows):
             template = "clipped {count} of {column} far beyond those in training, such as {example}"
-            example = f"{quoted(column.cell(rows[0]))} on line {column.place(rows[0]).line}"
+            example = f"{quoted(column.cell(rows[0]))} on line {column.line_name(rows[0])}"
             yield DataWarning(template, self.name, len(rows), "value", example, joins_columns=True)
 
     def is_consistent(self) -> bool:

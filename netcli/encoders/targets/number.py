@@ -256,7 +256,8 @@ class NumberTarget(Target):
                 "the target {column} has outliers, such as {example}, that would dominate a "
                 "squared error; correct them, or set `loss: huber`",
                 self.name,
-                example=quoted(column.cell(row)) + (f" on line {line}" if line else ""),
+                example=quoted(column.cell(row))
+                + (f" on line {column.line_name(row)}" * bool(line)),
             )
 
     def is_consistent(self) -> bool:
