@@ -145,8 +145,8 @@ def test_folders_that_are_not_by_class_are_explained():
         plain(f"all/{name}/1.png")
     assert load_error("all").help.endswith(str(Path("all", "train")))
     Path("tables").mkdir()
-    write("a,b", "tables/sales.csv")
-    assert load_error("tables").message == "this folder has no images, only `sales.csv`"
+    write("a,b", "tables/sales.pdf")
+    assert load_error("tables").message == "this folder has no images, only `sales.pdf`"
 
 
 def test_the_fingerprint_follows_names_and_content_but_not_the_place():
