@@ -77,7 +77,8 @@ def _draft(request: Request) -> Draft:
         if is_chat:
             hint = "to teach these conversations to a language model, add --pretrained"
             raise InputError(replace(error.problems[0], help=hint)) from None
-        if is_unexplained and isinstance(source, FileSource) and suffix_of(source.path) in PROSE:
+        may_be_prose = isinstance(source, FileSource) and suffix_of(source.path) in PROSE
+        if is_unexplained and may_be_prose and not is_joined:
             hint = "this was read as a table; if it is a text to continue, add --kind text"
             raise InputError(replace(error.problems[0], help=hint)) from None
         raise

@@ -57,3 +57,8 @@ def test_from_python():
     config = config_file(CONFIG.format("parts/*.csv", "new"))
     run = api.train(config, device="reference")
     assert len(run.predict("new/*.csv")["prediction"]) == 30
+
+
+def test_init_refuses_a_folder_of_splits():
+    write({f"both/{name}.csv": sales(20).write_csv() for name in ("train", "test")})
+    assert "name one split's file" in netcli("init", "both", status=2).output
