@@ -1,9 +1,11 @@
 """Datasets too large for memory, kept encoded for later runs, as folders of `.npy` files."""
 
+import functools
 import json
 import shutil
 import tempfile
 import zlib
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -16,43 +18,67 @@ from netcli.data.fingerprint import digest
 from netcli.data.memory import data_folder
 from netcli.data.preprocessor import Preprocessor
 from netcli.data.split_record import SplitRecord
+from netcli.errors import InputError
+from netcli.readers.folders import list_folder
+from netcli.readers.table_folders import table_files
 from netcli.spec.data import DataSpec
-from netcli.spec.sources import FileSource, Source
+from netcli.spec.sources import FileSource, PairSource, Source
+from netcli.system.mapped import byte_blocks
 
 MAX_ENTRIES = 3  # the most recently used
 _GROUPS = ("inputs", "targets")
 _OPTIONAL = ("weights", "groups", "origins")
-FORMAT = 3
+FORMAT = 4
 
 
 def cache_entry(data: DataSpec, *settings: object) -> Path | None:
-    """Return the folder for these data and settings, if every source is one file that exists.
+    """Return the folder for these data and settings, if every source is in files that exist.
 
-    Its name starts with a digest of the training file's path.
+    Its name starts with a digest of the training source's path.
     """
-    files = []
+    paths: list[Path] = []
     for source in (data.train, *data.holdouts.values()):
-        if isinstance(source, FileSource):
-            try:
-                found = (path := (data.root / source.path).resolve()).stat()
-            except (OSError, RuntimeError):
-                return None
-            if path.is_dir():  # its own times do not show a change to a file within
-                return None
-            files.append((path, found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns))
+        if isinstance(source, PairSource):
+            paths += filter(None, (source.inputs, source.targets))
+        elif isinstance(source, FileSource):
+            paths.append(source.path)
         elif isinstance(source, Source):
             return None
-    keys = files[0][0], (__version__, FORMAT, files, data.model_dump(), settings)
+    try:
+        paths = [(data.root / path).resolve() for path in paths]
+        stamp = _stamp(file for path in paths for file in _files_in(path))
+    except (OSError, RuntimeError, InputError):  # loading will say why
+        return None
+    keys = paths[0], (__version__, FORMAT, stamp, data.model_dump(), settings)
     return data_folder() / "-".join(digest([ascii(key).encode()])[:16] for key in keys)
 
 
-def read_cached(entry: Path) -> Dataset | None:
-    """Return the cached dataset, unless it is absent or damaged. Kernels check no bounds."""
+def _files_in(path: Path) -> list[Path]:
+    if not path.is_dir():
+        return table_files(path) or [path]
+    contents = list_folder(path)
+    return [path / name for name in (*contents.images, *contents.others)]
+
+
+def _stamp(files: Iterable[Path]) -> str:
+    """Digest what the system knows of these files, which any change to one alters."""
+    found = ((file, file.stat()) for file in files)
+    facts = ((str(file), x.st_ino, x.st_size, x.st_mtime_ns, x.st_ctime_ns) for file, x in found)
+    return digest(ascii(each).encode() for each in facts)
+
+
+def read_cached(entry: Path, is_trusted: bool = False) -> Dataset | None:
+    """Return the cached dataset, unless it is absent, stale or damaged. Kernels check no bounds.
+
+    An entry that this process has just written `is_trusted`.
+    """
     try:
         text, _, checksum = (entry / "index.json").read_text("ascii").rpartition("\n")
         index = json.loads(text)
         arrays = [np.asarray(np.load(entry / f"{at}.npy", "r")) for at in range(index["arrays"])]
-        if checksum != _checksum(text, arrays):
+        if _stamp(map(Path, index["images"])) != index["stamp"]:
+            return None
+        if not is_trusted and checksum != _checksum(text, arrays):
             return None
     except (OSError, ValueError, EOFError, LookupError, TypeError, SyntaxError):
         return None
@@ -64,8 +90,9 @@ def read_cached(entry: Path) -> Dataset | None:
 
     splits = {
         name: Split(
-            **{group: {key: field(*x) for key, x in stored[group].items()} for group in _GROUPS},  # type: ignore[arg-type]
+            **{group: {key: field(*x) for key, x in stored[group].items()} for group in _GROUPS},
             positions=np.array(field(*stored["positions"]).values),
+            slack=stored["slack"],
             earlier={(target, guess): field(*x) for target, guess, x in stored["earlier"]},
             weights=stored["weights"] and field(*stored["weights"]),
             groups=stored["groups"] and field(*stored["groups"]),
@@ -87,8 +114,11 @@ def read_cached(entry: Path) -> Dataset | None:
     )
 
 
-def write_cached(entry: Path, dataset: Dataset) -> bool:
-    """Return whether the dataset was written. If not, that only costs the next run some time."""
+def write_cached(entry: Path, dataset: Dataset, images: Sequence[Path] = ()) -> bool:
+    """Return whether the dataset was written. If not, that only costs the next run some time.
+
+    `images` are the files that it was read from besides its sources.
+    """
     arrays: dict[int, np.ndarray] = {}  # by id, since the splits share them
 
     def number(array: np.ndarray) -> int:
@@ -105,6 +135,7 @@ def write_cached(entry: Path, dataset: Dataset) -> bool:
         name: {group: {k: stored(x) for k, x in getattr(split, group).items()} for group in _GROUPS}
         | {
             "positions": stored(Field(split.positions)),
+            "slack": split.slack,
             "earlier": [(*key, stored(x)) for key, x in split.earlier.items()],
         }
         | {key: (x := getattr(split, key)) and stored(x) for key in _OPTIONAL}
@@ -114,13 +145,14 @@ def write_cached(entry: Path, dataset: Dataset) -> bool:
     index = {name: getattr(dataset, name) for name in ("fingerprint", "summary", "warnings")}
     index |= {"preprocessor": dataset.preprocessor.model_dump(mode="json"), "splits": splits}
     index["record"] = {name: number(x) for name, x in dataset.record.to_arrays().items()}
-    text = json.dumps(index | {"arrays": len(arrays)})
+    index |= {"arrays": len(arrays), "images": [str(path.absolute()) for path in images]}
     try:
+        text = json.dumps(index | {"stamp": _stamp(map(Path, index["images"]))})
         _evict(entry)
         with tempfile.TemporaryDirectory(dir=entry.parent) as folder:
             (partial := Path(folder, "entry")).mkdir()
             for at, array in enumerate(arrays.values()):
-                np.save(partial / f"{at}.npy", array)
+                _save(partial / f"{at}.npy", array)
             (partial / "index.json").write_text(f"{text}\n{_checksum(text, [*arrays.values()])}")
             partial.rename(entry)
     except OSError:
@@ -128,8 +160,17 @@ def write_cached(entry: Path, dataset: Dataset) -> bool:
     return True
 
 
+def _save(path: Path, array: np.ndarray) -> None:
+    with path.open("wb") as file:
+        np.lib.format.write_array_header_1_0(file, np.lib.format.header_data_from_array_1_0(array))
+        file.writelines(byte_blocks(array))
+
+
 def _checksum(text: str, arrays: list[np.ndarray]) -> str:
-    contents = [(x.dtype.str, x.shape, zlib.crc32(x.data)) for x in arrays]
+    def crc(array: np.ndarray) -> int:
+        return functools.reduce(lambda crc, block: zlib.crc32(block, crc), byte_blocks(array), 0)
+
+    contents = [(x.dtype.str, x.shape, crc(x)) for x in arrays]
     return digest([text.encode(), ascii(contents).encode()])
 
 

@@ -52,9 +52,9 @@ class Field:
 
     def at(self, positions: np.ndarray) -> np.ndarray:
         rows = positions if self.span is None else positions[:, None] + np.array(self.span)
-        return (
-            take_mapped(self.values, rows) if is_mapped(self.values) else self.values.take(rows, 0)
-        )
+        if self.needs_staging and not self.is_sharded:
+            return take_mapped(self.values, rows)
+        return np.asarray(self.values.take(rows, 0))
 
 
 @dataclass(frozen=True)

@@ -6,11 +6,13 @@ import os
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
 
 from netcli.readers.column import Column
+from netcli.system.mapped import byte_blocks
 
 COLUMNS_PREFIX = "columns:"
 
@@ -57,8 +59,7 @@ def digest_columns(columns: Sequence[Column], labels: Sequence[Column]) -> str:
 
 def digest_arrays(first: np.ndarray, *others: np.ndarray) -> str:
     form = " ".join([first.dtype.str, str(first.shape), *(other.dtype.str for other in others)])
-    contents = (np.ascontiguousarray(x).reshape(-1).view(np.uint8).data for x in (first, *others))
-    return digest([form.encode(), *contents])
+    return digest(chain([form.encode()], *map(byte_blocks, (first, *others))))
 
 
 def digest_files(folder: Path, names: Sequence[str]) -> str:

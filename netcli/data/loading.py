@@ -1,8 +1,9 @@
 """From a `data` section to encoded splits: to train on, or to score a stored run on."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 
@@ -24,10 +25,11 @@ from netcli.data.preprocessor import Preprocessor
 from netcli.data.rows import Rows, about_file
 from netcli.data.schema import Schema
 from netcli.data.seen import Seen
+from netcli.data.shards import deal_out, encode_in_parts
 from netcli.data.shift import fit_profiles, shift_warnings
 from netcli.data.sources.reading import SourceReader
 from netcli.data.sources.stored_selector import StoredSelector
-from netcli.data.split_record import WHOLE, SplitRecord, in_source_order, parts_to_codes
+from netcli.data.split_record import WHOLE, Parts, SplitRecord, in_source_order, parts_to_codes
 from netcli.data.structure import Structure
 from netcli.data.summary import (
     Line,
@@ -43,8 +45,11 @@ from netcli.data.training_source import (
     TrainingSource,
 )
 from netcli.errors import InputError, Locate, counted, nowhere
+from netcli.readers.folders import image_paths
 from netcli.spec.data import DataSpec, Fold
 from netcli.spec.sources import RandomSource, Source
+from netcli.system.ranks import SINGLE_PROCESS, Ranks
+from netcli.system.remote import Remote
 from netcli.system.threads import in_background
 
 
@@ -53,6 +58,7 @@ class Loader(TrainingSource):
     """Encodes the training source's splits, and the other sources."""
 
     allocate: Allocator = field(default_factory=lambda: Allocator(ENCODED_FRACTION))
+    images: list[Path] = field(default_factory=list)  # that it has read, outside the sources
 
     def load_fraction(
         self, rows: Rows, preprocessor: Preprocessor, record: SplitRecord, name: str
@@ -103,7 +109,10 @@ class Loader(TrainingSource):
         """Return all of another source as the split `name`."""
         locate, seed = partial(self.locate, name), (self.seed, RANDOM_STREAMS[name])
         reader = SourceReader(source, StoredSelector(preprocessor), self.data.root, locate, seed)
-        return _load_other(reader, preprocessor, name, self.allocate)
+        remote = self.remote_for(kind_of(preprocessor))
+        loaded = _load_other(replace(reader, remote=remote), preprocessor, name, self.allocate)
+        self.images.extend(_listed_images(loaded.rows, preprocessor))
+        return loaded
 
     def load(self, needs_target: bool, precedent: Precedent) -> Dataset:
         data = self.data
@@ -169,9 +178,10 @@ class Loader(TrainingSource):
     def _encode(self, fitted: Fitted) -> tuple[Fitted, dict[str, Split], list[str]]:
         """Return the samples of each part of the training source, with any warnings."""
         rows, parts, preprocessor = fitted.rows, dict(fitted.parts), fitted.preprocessor
-        kind = kind_of(preprocessor)
+        remote = self.remote_for(kind := kind_of(preprocessor))
+        self.images.extend(_listed_images(rows, preprocessor))
         try:
-            own, warnings = kind.make_splits(rows, preprocessor, parts, self.allocate)
+            own, warnings = _make_splits(rows, preprocessor, parts, self.allocate, remote)
         except InputError:
             if "stopping" not in parts:
                 raise
@@ -194,19 +204,27 @@ def load_dataset(
     locate: Locate = nowhere,
     needs_target: bool = True,
     precedent: Precedent = NO_PRECEDENT,
+    ranks: Ranks = SINGLE_PROCESS,
 ) -> Dataset:
-    """Read, split and encode the data. Fit a preprocessor, unless the `precedent` has one."""
+    """Read, split and encode the data. Fit a preprocessor, unless the `precedent` has one.
+
+    With several `ranks`, the first makes every decision as one process would, and each of them
+    ends up with its own part of the rows.
+    """
+    stored = precedent.preprocessor.layout if precedent.preprocessor else None
+    if ranks.count > 1:
+        loader = Loader(data, seed, locate, stored, remote := Remote(ranks))
+        return remote.lead(lambda: deal_out(remote, loader.load(needs_target, precedent)))
     entry = None if precedent.earlier else cache_entry(data, seed, needs_target)
     if entry and (cached := read_cached(entry)) and _follows(cached, precedent):
         return _with_cache_line(cached, f"reusing the rows in {entry}")
-    stored = precedent.preprocessor.layout if precedent.preprocessor else None
-    dataset = (loader := Loader(data, seed, locate, stored=stored)).load(needs_target, precedent)
+    dataset = (loader := Loader(data, seed, locate, stored)).load(needs_target, precedent)
     if not loader.allocate.has_spilled:
         return dataset
-    # The cache would not notice a change to an image file.
-    may_cache = precedent == NO_PRECEDENT and not dataset.preprocessor.image_inputs
-    is_kept = entry and may_cache and write_cached(entry, dataset)
-    where = f"kept in {entry}" if is_kept else "read from a scratch file"
+    if entry and precedent == NO_PRECEDENT and write_cached(entry, dataset, loader.images):
+        dataset, where = read_cached(entry, is_trusted=True) or dataset, f"kept in {entry}"
+    else:
+        where = "read from a scratch file"
     return _with_cache_line(dataset, f"too large for memory, so the rows are {where}")
 
 
@@ -230,12 +248,34 @@ def _load_other(
     trained, preprocessor = preprocessor, with_source_formats(preprocessor, rows.columns)
     rows = rows.with_warnings(*order_warnings(trained, preprocessor))
     rows = kind.prepare(rows, preprocessor.targets, preprocessor)
-    splits, skipped = kind.make_splits(rows, preprocessor, {name: np.arange(len(rows))}, allocate)
+    parts = {name: np.arange(len(rows))}
+    splits, skipped = _make_splits(rows, preprocessor, parts, allocate, reader.remote)
     split = splits[name]
     checks = shift_warnings(preprocessor, rows, split.input_values)
     for column in rows.named(preprocessor.group) if kind.samples_are_rows else ():
         split = _with_groups(split, entity_codes(column))
     return LoadedSplit(split, rows, [*rows.warnings, *skipped, *checks])
+
+
+def _make_splits(
+    rows: Rows, preprocessor: Preprocessor, parts: Parts, allocate: Allocator, remote: Remote | None
+) -> tuple[dict[str, Split], list[str]]:
+    kind = kind_of(preprocessor)
+    if not (sharded := encode_in_parts(remote, rows, preprocessor) if remote else {}):
+        return kind.make_splits(rows, preprocessor, parts, allocate)
+    others = {name: each for name, each in preprocessor.inputs.items() if name not in sharded}
+    splits, warnings = kind.make_splits(rows, preprocessor.replace(inputs=others), parts, allocate)
+    for key, split in splits.items():
+        inputs = {name: sharded.get(name) or split.inputs[name] for name in preprocessor.inputs}
+        splits[key] = replace(split, inputs=inputs)
+    return splits, warnings
+
+
+def _listed_images(rows: Rows, preprocessor: Preprocessor) -> Iterator[Path]:
+    for name in preprocessor.image_inputs:
+        for column in values if isinstance(values := rows.inputs[name], list) else ():
+            paths = image_paths(column.file, column.factorize()[0])
+            yield from (path for path in paths if not path.is_relative_to(rows.file))
 
 
 def _with_profiles(fitted: Fitted, train: Split) -> Fitted:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import cycle, islice
 
 import numpy as np
@@ -24,6 +24,7 @@ from netcli.encoders.target_statistics import (
 )
 from netcli.readers.column import Column
 from netcli.readers.table import Allocate
+from netcli.system.sharded_rows import map_shards
 
 FOLDS = 10
 MIN_ROWS = 100
@@ -228,10 +229,14 @@ def cross_fit(preprocessor: Preprocessor, train: Split, seed: int) -> None:
     """Overwrite the statistics of the rows of `train` with those of the other folds."""
     for name, encoding in _encodings(preprocessor).items():
         rows, labelled = _labelled_rows(preprocessor, name, train, seed)
-        values = train.inputs[name].values[:, -encoding.width :]
+        values = train.inputs[name].values
+        first = values.shape[1] - encoding.width
         for number, statistic in enumerate(encoding.statistics):
             places = encoding.table_rows(statistic, labelled.indices)
-            values[rows, encoding.span(number)] = labelled.out_of_fold(statistic, places)
+            span = encoding.span(number)
+            values[rows, first + span.start : first + span.stop] = labelled.out_of_fold(
+                statistic, places
+            )
 
 
 def with_statistics_of(
@@ -251,14 +256,18 @@ def with_statistics_of(
         refitted = encoding.replace(statistics=tuple(tables))
         fitted = preprocessor.inputs[name].replace(target_statistics=refitted)
         preprocessor = preprocessor.replace(inputs=preprocessor.inputs | {name: fitted})
-        stored = split.inputs[name].values
-        values = allocate(stored.shape, stored.dtype.type)
-        values[...] = stored
-        indices = _stored_indices(encoding, values, np.arange(len(values)))
-        values[:, -encoding.width :] = refitted.transform(indices)
+        values = map_shards(split.inputs[name].values, partial(_encoded_anew, refitted, allocate))
         split = replace(split, inputs=split.inputs | {name: Field(values)})
     cross_fit(preprocessor, split, seed)
     return preprocessor, split
+
+
+def _encoded_anew(encoding: TargetStatistics, allocate: Allocate, stored: np.ndarray) -> np.ndarray:
+    values = allocate(stored.shape, stored.dtype.type)
+    values[...] = stored
+    indices = _stored_indices(encoding, values, np.arange(len(values)))
+    values[:, -encoding.width :] = encoding.transform(indices)
+    return values
 
 
 def _encodings(preprocessor: Preprocessor) -> dict[str, TargetStatistics]:

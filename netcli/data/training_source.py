@@ -7,6 +7,7 @@ from functools import partial
 from netcli.data.continuation import Continuation
 from netcli.data.fitting import Fitter
 from netcli.data.kinds import kind_for, kind_of, kind_to_fit
+from netcli.data.kinds.independent import IndependentRows
 from netcli.data.layout import Layout
 from netcli.data.memory import PARSED_FRACTION, Allocator
 from netcli.data.overlap import EarlierRun
@@ -28,6 +29,7 @@ from netcli.data.tasks import with_positive
 from netcli.encoders import Target
 from netcli.errors import Locate, Place, input_error, nowhere, quoted
 from netcli.spec.data import DataSpec
+from netcli.system.remote import Remote
 
 RANDOM_STREAMS = {"train": 101, "validation": 102, "test": 103}
 MAX_KNOWN_FRACTION = 0.02  # of the rows, whose own targets an earlier run's statistics hold
@@ -67,6 +69,7 @@ class TrainingSource:
     seed: int
     locate: Locate = nowhere
     stored: Layout | None = None  # a stored run's, whose rules then read the training source
+    remote: Remote | None = None  # to the other ranks, while this one leads them
 
     def read_training(
         self, needs_target: bool, reread: Sequence[int] = (), is_new: bool = False
@@ -78,8 +81,13 @@ class TrainingSource:
             partial(self.locate, "train"),
             (self.seed, RANDOM_STREAMS["train"]),
             Allocator(PARSED_FRACTION),
+            self.remote_for(kind_for(self.data)),
         )
         return kind_for(self.data).read_training(reader, self.data)
+
+    def remote_for(self, kind: IndependentRows) -> Remote | None:
+        """Ranks read and encode rows apart only if each row is a sample by itself."""
+        return self.remote if kind.samples_are_rows else None
 
     def _with_spelling(self, rows: Rows, positions: tuple[int, ...]) -> Rows:
         """Read the training source again, with these columns as text. Its digest stays the same."""

@@ -17,8 +17,10 @@ from netcli.model.index_errors import run_checked
 from netcli.model.lengths import MIN_SAVED_TOKENS
 from netcli.model.pretrained_layer import ROWS_NAME, Backbone
 from netcli.model.programs import inference_program
+from netcli.readers.table import Allocate
 from netcli.system.progress import ProgressBar
 from netcli.system.ranks import SINGLE_PROCESS, Ranks
+from netcli.system.sharded_rows import ShardedRows, local_rows, map_shards
 
 BATCH_TOKENS, BATCH_VALUES, MAX_BATCH_ROWS = 512, 2**19, 64
 MIN_LENGTH = 16  # lengths double from here, so that every command finds the same kernels
@@ -58,17 +60,26 @@ class Featurizer:
         """Return the split with the features that it lacks, computed for its own rows alone."""
         features = dict(split.features)
         for each in (each for each in self.backbones if each.key not in features):
-            values = np.zeros((split.source_rows, *each.shape), each.dtype)
-            self.compute(
-                each, weights, split.inputs[each.input_name].values, split.positions, values
-            )
+            rows = split.inputs[each.input_name].values
+            values = room_for_features(each, rows, np.zeros)
+            self.compute(each, weights, rows, split.positions, values)
             features[each.key] = Field(values)
         return replace(split, features=features)
 
     def compute(
         self, backbone: Backbone, weights: Arrays, rows: Array, positions: Array, features: Array
     ) -> None:
-        """Write the features of `rows[positions]` to `features[positions]`."""
+        """Write the features of `rows[positions]` to `features[positions]`.
+
+        If the rows are sharded, each rank computes those that it holds, alone.
+        """
+        if isinstance(rows, ShardedRows):
+            start, stop = rows.bounds[self._ranks.index :][:2]
+            if len(own := positions[(start <= positions) & (positions < stop)] - start):
+                alone = Featurizer([backbone], self._backend)
+                alone._programs = self._programs
+                alone.compute(backbone, weights, rows.local, own, local_rows(features))
+            return
         known, digests = self._known[backbone.key], _digests(rows, positions)
         if new := {x: at for x, at in zip(digests, positions, strict=True) if x not in known}:
             found = self._features(backbone, weights, rows, np.array([*new.values()]))
@@ -132,6 +143,11 @@ class Featurizer:
         if len(self._loaded) > (MAX_LOADED * len(self.backbones) if self._has_fixed_weights else 1):
             del self._loaded[next(iter(self._loaded))]
         return run_checked(executable, program, arrays, is_set_up)[0]
+
+
+def room_for_features(backbone: Backbone, rows: Array, allocate: Allocate) -> Array:
+    """Return an array for the features of `rows`, which is sharded if they are."""
+    return map_shards(rows, lambda own: allocate((len(own), *backbone.shape), backbone.dtype.type))
 
 
 def _digests(rows: Array, positions: Array) -> list[bytes]:

@@ -8,6 +8,7 @@ import numpy as np
 from netcli.data import Preprocessor, Split
 from netcli.encoders import TokenTarget
 from netcli.graph import Array
+from netcli.system.sharded_rows import gather_mapped
 
 MAX_SHAPES = 4
 MAX_CANDIDATES = 24
@@ -25,11 +26,12 @@ class LengthGroups:
     def of(preprocessor: Preprocessor, split: Split) -> "LengthGroups | None":
         """Return None unless the rows end in padding."""
         found = [
-            x.token_counts(split.inputs[name].values) for name, x in preprocessor.inputs.items()
+            gather_mapped(split.inputs[name].values, x.token_counts)
+            for name, x in preprocessor.inputs.items()
         ]
         for target in preprocessor.targets:
             if isinstance(target, TokenTarget) and not (field := split.targets[target.name]).span:
-                found.append(target.token_counts(field.values))
+                found.append(gather_mapped(field.values, target.token_counts))
         if not (known := [each for each in found if each is not None]):
             return None
         counts = np.max(known, axis=0)

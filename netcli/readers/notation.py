@@ -210,7 +210,7 @@ class Notation:
         if isinstance(cells := table.cells[position], TextCells):
             marks = shown_marks(cells.texts if self.separator else words)
         else:  # text is read as fractions only once it has shown a decimal point
-            marks = "." if self.separator and (cells.values % 1 > 0).any() else ""
+            marks = "." if self.separator and (cells.numbers(slice(None)) % 1 > 0).any() else ""
         if marks:
             self.marks[position] = marks if len(marks) == 1 else ""
 

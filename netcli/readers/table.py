@@ -172,12 +172,16 @@ def _join(pieces: list[Cells], values: np.ndarray | None, bounds: list[int]) -> 
         return NumberCells(values, _join_texts(words))
     texts = []
     for piece, start, end in zip(pieces, bounds, bounds[1:], strict=False):
-        if isinstance(piece, NumberCells):
-            own = piece if values is None else NumberCells(values[start:end], piece.words)
-            has_numbers = not np.isnan(own.values).all()
-            piece = TextCells(*own.factorize(slice(None)), is_rewritten=has_numbers)
-        texts.append(piece)
+        if isinstance(piece, NumberCells) and values is not None:
+            piece = NumberCells(values[start:end], piece.words)
+        texts.append(as_text_cells(piece))
     return _join_texts(texts)
+
+
+def as_text_cells(cells: Cells) -> TextCells:
+    if isinstance(cells, TextCells):
+        return cells
+    return TextCells(*cells.factorize(slice(None)), is_rewritten=not np.isnan(cells.values).all())
 
 
 def _join_texts(pieces: list[TextCells]) -> TextCells:

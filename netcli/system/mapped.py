@@ -27,7 +27,7 @@ def release(array: np.ndarray) -> None:
 
 
 def take_mapped(array: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """Return `array[rows]`. Each row of an index matrix must increase.
+    """Return `array[rows]`. In a matrix of indices, those of each row lie close together.
 
     All the reads are asked for at once. Otherwise each row would wait for the disk in turn, and the
     system would read far past it.
@@ -35,8 +35,8 @@ def take_mapped(array: np.ndarray, rows: np.ndarray) -> np.ndarray:
     if CAN_ADVISE and rows.size and (mapping := _mapping(array)) is not None:
         runs = rows.reshape(len(rows), -1).astype(np.int64)
         offset = array.ctypes.data - np.frombuffer(mapping, np.uint8).ctypes.data
-        starts = offset + runs[:, 0] * array.strides[0]
-        stops = offset + (runs[:, -1] + 1) * array.strides[0]
+        starts = offset + runs.min(axis=1) * array.strides[0]
+        stops = offset + (runs.max(axis=1) + 1) * array.strides[0]
         starts -= starts % mmap.PAGESIZE
         for start, stop in _merged(starts, stops):
             mapping.madvise(mmap.MADV_WILLNEED, start, stop - start)
@@ -46,7 +46,7 @@ def take_mapped(array: np.ndarray, rows: np.ndarray) -> np.ndarray:
 
 
 def _merged(starts: np.ndarray, stops: np.ndarray) -> Iterator[tuple[int, int]]:
-    """Sort ranges of equal length, and join those that touch."""
+    """Return the union of some ranges, in order."""
     starts, stops = np.sort(starts), np.sort(stops)
     is_apart = starts[1:] > stops[:-1]
     firsts, lasts = starts[np.append(True, is_apart)], stops[np.append(is_apart, True)]
@@ -59,3 +59,9 @@ def row_blocks(array: np.ndarray) -> Iterator[slice]:
     for start in range(0, len(array), size):
         yield slice(start, start + size)
         release(array)
+
+
+def byte_blocks(array: np.ndarray) -> Iterator[memoryview]:
+    """Yield an array's bytes in row-major order, without holding them all."""
+    for block in (array[rows] for rows in row_blocks(array)) if array.ndim else [array]:
+        yield np.ascontiguousarray(block).reshape(-1).view(np.uint8).data

@@ -5,7 +5,8 @@ import itertools
 import pickle
 import threading
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from functools import partial
+from typing import Any, TypeVar, cast
 from weakref import WeakValueDictionary
 
 from netcli.system.ranks import Ranks, RootRankError
@@ -30,42 +31,56 @@ class Remote:
         self._numbers = itertools.count()
         self._registered: WeakValueDictionary[int, Any] = WeakValueDictionary()
         self._kept: list[object] | None = None  # for the leader, which may refer to them
-        self._leaders_result: list[Any] | None = None
+        self._is_following = self._has_failed = False
 
     def register(self, part: object) -> None:
         self._registered[next(self._numbers)] = part
         if self._kept is not None:
             self._kept.append(part)
 
-    def call(self, calls: Sequence[Callable[[], Result] | None]) -> list[Result | None]:
-        """Have each rank make its call, if it has one. If any raise, raise the first's error."""
+    def call(self, calls: Sequence[Callable[[], Result]]) -> list[Result]:
+        """Have each rank make its call. If any raise, raise the first one's error."""
+        return self._call(calls)
+
+    def call_all(self, call: Callable[[], Result]) -> list[Result]:
+        return self._call([call] * self.ranks.count)
+
+    def _call(self, calls: Sequence[Callable[[], Any] | None]) -> list[Any]:
         with self._lock:
-            if self._leaders_result == []:  # a thread of the leader's has outlived its failure
+            if self._has_failed:  # a thread of the leader's has outlived it
                 raise RootRankError
             answers = self._exchange([_attempt(each) for each in self._exchange(calls)])
-        for error in (error for _, error in answers if error):
+        for error in (error for _, error in filter(None, answers) if error):
             raise error
-        return [result for result, _ in answers]
+        return [answer and answer[0] for answer in answers]
 
     def lead(self, function: Callable[[], Result]) -> Result:
         """Call `function` on rank 0, while the others answer it. Return its result on them all."""
-        self._leaders_result, self._kept = None, None if self.ranks.is_root else []
-        if self.ranks.is_root:
-            self.is_leading = True
-            try:
-                result = function()
-            except Exception:
-                self.call([_Finish(self, [])] * self.ranks.count)
-                raise
-            finally:
-                self.is_leading, self.cache = False, threading.local()
-            self.call([_Finish(self, [result])] * self.ranks.count)
-        while self._leaders_result is None:
-            self.call([None] * self.ranks.count)
-        if not self._leaders_result:
-            raise self.ranks.root_failure()
-        result, self._leaders_result, self._kept = self._leaders_result[0], None, None
+        if not self.ranks.is_root:
+            return cast(Result, self._follow())
+        self.is_leading = True
+        try:
+            result = function()
+        except Exception:
+            self.call_all(partial(Remote._end, self, has_failed=True))
+            raise
+        finally:
+            self.is_leading, self.cache = False, threading.local()
+        self.call_all(partial(Remote._end, self, has_failed=False))
+        self.ranks.run_and_broadcast(lambda: self._dumps(result))
         return result
+
+    def _follow(self) -> Any:
+        self._kept, self._is_following = [], True
+        while self._is_following:
+            self._call([None] * self.ranks.count)
+        if self._has_failed:
+            raise self.ranks.root_failure()
+        result, self._kept = self._loads(self.ranks.run_and_broadcast(bytes)), None
+        return result
+
+    def _end(self, has_failed: bool) -> None:
+        self._is_following, self._has_failed = False, has_failed
 
     def _exchange(self, values: Sequence[Any]) -> list[Any]:
         index = self.ranks.index
@@ -94,18 +109,8 @@ class Remote:
         return Unpickler(io.BytesIO(message)).load()
 
 
-class _Finish:
-    """The leader's last call, with its result unless it has failed."""
-
-    def __init__(self, remote: Remote, result: list[Any]) -> None:
-        self.remote, self.result = remote, result
-
-    def __call__(self) -> None:
-        self.remote._leaders_result = self.result
-
-
-def _attempt(call: Callable[[], Result] | None) -> tuple[Result | None, Exception | None]:
+def _attempt(call: Callable[[], Any] | None) -> tuple[Any, Exception | None] | None:
     try:
-        return (call() if call else None), None
+        return call and (call(), None)
     except Exception as error:
         return None, error

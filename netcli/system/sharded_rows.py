@@ -12,6 +12,7 @@ from netcli.system.mapped import is_mapped, take_mapped
 from netcli.system.ranks import places_by_owner
 from netcli.system.remote import Remote
 
+MIN_SHARDED_BYTES = 2**25  # every rank holds a smaller array whole, and fetches nothing
 MIN_CACHED_FRACTION = 0.25  # of a vector's rows; one who asks for more will soon want them all
 
 
@@ -60,8 +61,7 @@ class ShardedRows:
 
     def _fetch(self, rows: Any, rest: tuple[Any, ...]) -> np.ndarray:
         parts = self._route(rows)
-        answers = self.remote.call([partial(_get, self, own, rest) for _, own in parts])
-        found = [x for x in answers if x is not None]
+        found = self.remote.call([partial(_get, self, own, rest) for _, own in parts])
         result = np.empty((sum(map(len, found)), *found[0].shape[1:]), self.dtype)
         for (places, _), answer in zip(parts, found, strict=True):
             result[places] = answer
@@ -86,7 +86,10 @@ class ShardedRows:
         wanted = range(len(self))[rows]
         cuts = np.clip(self.bounds, wanted.start, max(wanted.start, wanted.stop)).tolist()
         return [
-            (slice(low - wanted.start, high - wanted.start), slice(low - start, high - start))
+            (
+                slice(low - wanted.start, high - wanted.start),
+                slice(max(low - start, 0), max(high - start, 0)),
+            )
             for (low, high), start in zip(pairwise(cuts), self.bounds, strict=False)
         ]
 
@@ -108,7 +111,15 @@ def map_shards(array: np.ndarray, function: Callable[[np.ndarray], np.ndarray]) 
     call = partial(_map, array, function)
     if not array.remote.is_leading:
         return call()
-    return cast(np.ndarray, array.remote.call([call] * array.remote.ranks.count)[0])
+    return array.remote.call_all(call)[0]
+
+
+def gather_mapped(array: np.ndarray, function: Callable[[np.ndarray], Any]) -> Any:
+    """Like `map_shards`, with the whole result on every rank. It may be None on them all."""
+    own = function(local_rows(array))
+    if own is None or not isinstance(array, ShardedRows):
+        return own
+    return np.concatenate(array.remote.ranks.all_gather(own))
 
 
 def _map(array: ShardedRows, function: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:

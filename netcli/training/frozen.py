@@ -13,9 +13,10 @@ from netcli.data.memory import ENCODED_FRACTION, Allocator
 from netcli.errors import input_error
 from netcli.graph import Array
 from netcli.model import TrainingStep
-from netcli.model.features import Featurizer
+from netcli.model.features import Featurizer, room_for_features
 from netcli.model.pretrained_layer import Backbone
 from netcli.system.ranks import Ranks
+from netcli.system.sharded_rows import local_rows
 
 MAX_REMEMBERED_BYTES = 2**28
 
@@ -55,8 +56,8 @@ class FrozenBackbones:
         for key, each in self.backbones.items():
             rows = split.inputs[each.input_name].values
             if (key, id(rows)) not in self._sources:
-                room = Allocator(ENCODED_FRACTION)((len(rows), *each.shape), each.dtype.type)
-                room[...] = 0
+                room = room_for_features(each, rows, Allocator(ENCODED_FRACTION))
+                local_rows(room)[...] = 0
                 self._sources[key, id(rows)] = rows, room
             features[key] = Field(self._sources[key, id(rows)][1])
         return replace(split, features=features) if features else split
@@ -86,14 +87,14 @@ class FrozenBackbones:
         earlier = dict(_remembered)
         _remembered.clear()
         for (key, _), (rows, features) in self._sources.items():
-            backbone = self.backbones[key]
-            if (digest := self._digest(backbone, rows, backend)) in earlier:
-                features[...] = earlier[digest]
+            backbone, own = self.backbones[key], local_rows(features)
+            if (digest := self._digest(backbone, local_rows(rows), backend)) in earlier:
+                own[...] = earlier[digest]
             else:
                 featurizer = Featurizer([backbone], backend, ranks)
                 featurizer.compute(backbone, self.weights, rows, np.arange(len(rows)), features)
             if features.nbytes <= MAX_REMEMBERED_BYTES:
-                _remembered[digest] = features
+                _remembered[digest] = own
         self._is_computed = True
 
     def _digest(self, backbone: Backbone, rows: Array, backend: Backend) -> bytes:

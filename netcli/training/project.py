@@ -63,7 +63,7 @@ class Project:
         config, decisions = with_folders_resolved(config) if is_new else (config, [])
         config = _with_window_settled(config, source) if is_new else config
         dataset = with_polars(
-            load_dataset, config.spec.data, config.spec.seed, locate, needs_target, precedent
+            load_dataset, config.spec.data, config.spec.seed, locate, needs_target, precedent, ranks
         )
         if is_new and (shape := _shape_to_keep(config, dataset.preprocessor)):
             data = config.spec.data.model_copy(update={"shape": shape})

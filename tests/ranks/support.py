@@ -9,8 +9,22 @@ from itertools import permutations
 from queue import SimpleQueue
 
 import numpy as np
+import pytest
 
-from netcli.system.ranks import Ranks
+from netcli.backends import load_backend
+from netcli.evaluation.monitor import numbers_in
+from netcli.system.parallelism import Parallelism
+from netcli.system.ranks import SINGLE_PROCESS, Ranks
+from netcli.system.streamed import ShardedArray
+from netcli.training.parallelism import partitioned
+from netcli.training.project import Project
+from netcli.training.trainer import Trainer
+
+MODES = {
+    "optimizer": Parallelism(),
+    "weights": Parallelism(shards_weights=True),
+    "pipeline": Parallelism(uses_pipeline=True),
+}
 
 
 class Rendezvous:
@@ -114,3 +128,46 @@ def on_ranks(count, function, is_lazy=True):
         futures = [pool.submit(run, index) for index in range(count)]
     futures.sort(key=lambda future: isinstance(future.exception(), threading.BrokenBarrierError))
     return [future.result() for future in futures]
+
+
+def run_steps(config, ranks, device="reference", steps=2, mode="optimizer"):
+    backend = load_backend(device, 1)
+    trainer = Trainer(partitioned(Project.load(config, ranks=ranks), backend, MODES[mode]), backend)
+    trainer.shuffle(1)
+    trainer.run(steps)
+    return trainer
+
+
+def whole_state(trainers):
+    """Join the ranks' shards. What is not sharded must be the same on them all."""
+    state = {name: trainers[0].arrays[name] for name in ("progress/loss", "progress/steps")}
+    for name, first in trainers[0].saved_state.items():
+        parts = [each.saved_state[name] for each in trainers]
+        if isinstance(first, ShardedArray):
+            state[name] = np.concatenate([x.local.ravel() for x in parts]).reshape(first.shape)
+        else:
+            assert all((x == first).all() for x in parts), name
+            state[name] = first
+    return state
+
+
+def validate(trainer):
+    split = trainer.project.dataset.validation or trainer.project.dataset.train
+    return numbers_in(trainer.scorer.measure(trainer.weights | trainer.prior_calibration, split))
+
+
+def assert_matches_one_process(config, count, device="reference", steps=2, mode="optimizer"):
+    alone = run_steps(config, SINGLE_PROCESS, steps=steps)
+    expected, scores = whole_state([alone]), validate(alone)
+
+    def run(ranks):
+        trainer = run_steps(config, ranks, device, steps, mode)
+        assert validate(trainer) == pytest.approx(scores, rel=1e-8, nan_ok=True)
+        return trainer
+
+    for is_lazy in (True, False)[: 1 + (device == "cpu")]:
+        found = whole_state(trainers := on_ranks(count, run, is_lazy))
+        assert found.keys() == expected.keys()
+        for name, array in expected.items():
+            np.testing.assert_allclose(found[name], array, 1e-8, 1e-11, err_msg=name)
+    return trainers[0]

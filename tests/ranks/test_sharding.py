@@ -5,23 +5,15 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from netcli.backends import load_backend
 from netcli.backends.cpu.target import cpu_target
 from netcli.compiler import collectives
 from netcli.compiler.plan import LoopKernel, make_plan
 from netcli.compiler.sharding import SHARD_START, DataParallel, mark_batch, pipeline
-from netcli.evaluation.monitor import numbers_in
 from netcli.gradcheck.cases import Case
 from netcli.graph import Program, gradients, registry, substitute
 from netcli.ops.gather_scatter import gather, positions
 from netcli.spec import load_config
-from netcli.system.parallelism import Parallelism
-from netcli.system.ranks import SINGLE_PROCESS
-from netcli.system.streamed import ShardedArray
-from netcli.training.parallelism import partitioned
-from netcli.training.project import Project
-from netcli.training.trainer import Trainer
-from tests.ranks.support import on_ranks
+from tests.ranks.support import assert_matches_one_process, on_ranks, run_steps
 from tests.support import ROOT, config_file, slow
 
 pytestmark = pytest.mark.filterwarnings("ignore:.* encountered in:RuntimeWarning")  # in padding
@@ -76,11 +68,6 @@ OPTIMIZERS = {
 MODELS = ROW_BY_ROW | ACROSS_ROWS | OPTIMIZERS
 ONE_PASS = MODELS.keys() - {"accumulation", "adversarial phases"}
 STAGED = sorted(ONE_PASS - {"the root of a mean", "pairs of rows"})  # these have one layer
-MODES = {
-    "optimizer": Parallelism(),
-    "weights": Parallelism(shards_weights=True),
-    "pipeline": Parallelism(uses_pipeline=True),
-}
 COMPILED = ["attention in blocks", slow("adversarial phases"), "pairs of rows"]
 # Adam would magnify the rounding of a gradient that should be zero, as a bias's is before a norm.
 EXACT = ["dtype=float64", "train.optimizer={sgd: 0.01}", "train.batch_size=7"]
@@ -96,49 +83,6 @@ def text(tmp_path, monkeypatch):
 def small_is_large(monkeypatch):
     """Shard all but the smallest arrays."""
     monkeypatch.setattr(collectives, "LARGE_BYTES", 64)
-
-
-def run_steps(config, ranks, device="reference", steps=2, mode="optimizer"):
-    backend = load_backend(device, 1)
-    trainer = Trainer(partitioned(Project.load(config, ranks=ranks), backend, MODES[mode]), backend)
-    trainer.shuffle(1)
-    trainer.run(steps)
-    return trainer
-
-
-def whole_state(trainers):
-    """Join the ranks' shards. What is not sharded must be the same on them all."""
-    state = {name: trainers[0].arrays[name] for name in ("progress/loss", "progress/steps")}
-    for name, first in trainers[0].saved_state.items():
-        parts = [each.saved_state[name] for each in trainers]
-        if isinstance(first, ShardedArray):
-            state[name] = np.concatenate([x.local.ravel() for x in parts]).reshape(first.shape)
-        else:
-            assert all((x == first).all() for x in parts), name
-            state[name] = first
-    return state
-
-
-def validate(trainer):
-    split = trainer.project.dataset.validation or trainer.project.dataset.train
-    return numbers_in(trainer.scorer.measure(trainer.weights | trainer.prior_calibration, split))
-
-
-def assert_matches_one_process(config, count, device="reference", steps=2, mode="optimizer"):
-    alone = run_steps(config, SINGLE_PROCESS, steps=steps)
-    expected, scores = whole_state([alone]), validate(alone)
-
-    def run(ranks):
-        trainer = run_steps(config, ranks, device, steps, mode)
-        assert validate(trainer) == pytest.approx(scores, rel=1e-8, nan_ok=True)
-        return trainer
-
-    for is_lazy in (True, False)[: 1 + (device == "cpu")]:
-        found = whole_state(trainers := on_ranks(count, run, is_lazy))
-        assert found.keys() == expected.keys()
-        for name, array in expected.items():
-            np.testing.assert_allclose(found[name], array, 1e-8, 1e-11, err_msg=name)
-    return trainers[0]
 
 
 @pytest.mark.parametrize("count", [2, 4])  # with seven rows, four ranks leave one with a single row

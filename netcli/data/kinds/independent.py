@@ -13,6 +13,7 @@ from netcli.data.dataset import Chunk, Field, Split, position_dtype
 from netcli.data.dates import blocks_with_formats
 from netcli.data.fitting import Fitter
 from netcli.data.layout import MAIN_INPUT, Layout
+from netcli.data.memory import blocks
 from netcli.data.preprocessor import Preprocessor
 from netcli.data.rows import Rows, about_file
 from netcli.data.schema import Schema, infer_schema
@@ -27,6 +28,7 @@ from netcli.data.tasks import with_positive
 from netcli.data.weights import row_weights
 from netcli.encoders import ImageInput, Input, Target
 from netcli.encoders.encoder import InvalidCellError
+from netcli.encoders.inputs.base import take_rows
 from netcli.errors import InputError, Locate, Place, counted, input_error, listed, quoted
 from netcli.readers.folders import IMAGE_HEADER, is_image_source
 from netcli.readers.masks import MASK_HEADER
@@ -34,6 +36,7 @@ from netcli.readers.places import JoinedName, listed_lines
 from netcli.readers.table import Allocate
 from netcli.spec.data import DataSpec
 from netcli.spec.sources import Source
+from netcli.system.mapped import release
 
 # A chunk to predict has at most so many rows, and so many inputs and outputs in all.
 MAX_CHUNK_ROWS, MAX_CHUNK_VALUES = 32_768, 2**22
@@ -105,11 +108,7 @@ class IndependentRows:
         inputs = {
             name: Field(x) for name, x in preprocessor.transform_inputs(rows, allocate).items()
         }
-        targets = {}
-        for target in preprocessor.targets:
-            values = target.transform(rows.targets[target.name], rows.file)
-            target.require_shape(values.shape[1:], rows.file)
-            targets[target.name] = Field(values)
+        targets = {x.name: Field(_encode_target(x, rows, allocate)) for x in preprocessor.targets}
         whole = Split(inputs, targets, np.zeros(0, position_dtype(len(rows))))
         return {name: whole.only(part) for name, part in parts.items()}, []
 
@@ -158,6 +157,22 @@ class IndependentRows:
         assert chunk
         warnings = [*notes, *about_file(block.file, monitor.lines())]
         yield replace(chunk, warnings=warnings, decisions=block.decisions)
+
+
+def _encode_target(target: Target, rows: Rows, allocate: Allocate) -> np.ndarray:
+    """Encode a block of rows at a time, since masks may not fit in memory."""
+    cells, encoded = rows.targets[target.name], None
+    for block in blocks(len(rows), math.prod(target.stored_shape)):
+        values = target.transform(take_rows(cells, block), rows.file)
+        target.require_shape(values.shape[1:], rows.file)
+        if len(values) == len(rows):
+            return values
+        if encoded is None:
+            encoded = allocate((len(rows), *values.shape[1:]), values.dtype.type)
+        encoded[block] = values
+        release(encoded)
+    assert encoded is not None
+    return encoded
 
 
 def with_trained_names(rows: Rows, preprocessor: Preprocessor, reads_targets: bool) -> Rows:

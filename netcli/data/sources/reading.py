@@ -52,6 +52,7 @@ from netcli.readers.masks import MASK_HEADER, MaskCells
 from netcli.readers.table import Allocate, TableOptions
 from netcli.readers.table_folders import is_joined_source
 from netcli.spec.sources import FileSource, MemorySource, PairSource, RandomSource, Source
+from netcli.system.remote import Remote
 
 _ONCE_IN_MEMORY = re.compile(r"<(train|validation|test) data>")  # as a run records such a source
 
@@ -72,6 +73,7 @@ class SourceReader:
     locate: Locate = nowhere
     seed: tuple[int, int] = (0, 0)  # for a random source
     allocate: Allocate = np.empty
+    remote: Remote | None = None  # to the ranks that read a large table together
 
     def read(self) -> Rows:
         (rows,) = self.read_blocks(in_blocks=False)
@@ -104,10 +106,10 @@ class SourceReader:
         if not isinstance(source, MemorySource):
             source = source.model_copy(update={"path": self.root / source.path})
             if is_joined_source(source.path):
-                return table_rows(source, self.selector, self.allocate, in_blocks)
+                return table_rows(source, self.selector, self.allocate, in_blocks, self.remote)
         are_texts = not isinstance(source, MemorySource) and is_text_source(source, self.selector)
         if not are_texts and self._is_table(source):
-            return table_rows(source, self.selector, self.allocate, in_blocks)
+            return table_rows(source, self.selector, self.allocate, in_blocks, self.remote)
         for option in source.table_options:
             raise input_error(
                 f"`{option}` is for tables, not for {source.path}", self.locate(option)

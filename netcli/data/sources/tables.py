@@ -10,6 +10,7 @@ from netcli.data.fingerprint import digest_columns
 from netcli.data.layout import MAIN_INPUT, Layout
 from netcli.data.rows import Rows
 from netcli.data.sources.selector import Selector
+from netcli.data.sources.table_parts import is_worth_dividing, read_in_parts
 from netcli.data.tasks import MAX_WHOLE_CLASSES
 from netcli.data.times import require_oldest_first
 from netcli.errors import Place, counted, input_error, listed, quoted
@@ -31,6 +32,7 @@ from netcli.readers.table import (
 from netcli.readers.text import is_unicode
 from netcli.readers.wide import melted
 from netcli.spec.sources import FileSource, MemorySource
+from netcli.system.remote import Remote
 from netcli.system.threads import prefetch
 
 
@@ -53,10 +55,10 @@ def open_source(source: FileSource, selector: Selector) -> TableFile:
     return opened
 
 
-def _open(source: FileSource, selector: Selector) -> TableFile:
+def _options(source: FileSource, selector: Selector) -> TableOptions:
     # Predictions for a data frame keep its rows.
     keeps_rows = isinstance(source, MemorySource) and not selector.reads_targets
-    options = TableOptions(
+    return TableOptions(
         separator=source.separator,
         header=source.header,
         skip=source.skip,
@@ -76,6 +78,10 @@ def _open(source: FileSource, selector: Selector) -> TableFile:
         allows_one_column=selector.allows_one_column,
         revision=selector.revision,
     )
+
+
+def _open(source: FileSource, selector: Selector) -> TableFile:
+    options = _options(source, selector)
     if not isinstance(source, MemorySource):
         return open_table(source.path, options)
     from netcli.readers.frames import open_frame  # Polars is slow to import
@@ -86,9 +92,16 @@ def _open(source: FileSource, selector: Selector) -> TableFile:
 
 
 def table_rows(
-    source: FileSource, selector: Selector, allocate: Allocate, in_blocks: bool
+    source: FileSource,
+    selector: Selector,
+    allocate: Allocate,
+    in_blocks: bool,
+    remote: Remote | None = None,
 ) -> Iterator[Rows]:
-    """Yield all the rows at once, or else `in_blocks` of a few megabytes. Decisions come last."""
+    """Yield all the rows at once, or else `in_blocks` of a few megabytes. Decisions come last.
+
+    With `remote`, other ranks read and hold parts of a large table.
+    """
     opened = open_source(source, selector)
     file, layout = opened.file, selector.select_columns(opened.file, opened.header, opened.width)
     layout = _without_nested(opened, layout, selector)
@@ -142,15 +155,19 @@ def table_rows(
         )
 
     labelled = (at for at in layout.target_positions if not _is_measured(opened, at))
-    blocks = opened.read(list(names), spelled.union(labelled))
-    if in_blocks:
+    wanted = list(names), spelled.union(labelled)
+    if remote and not source.wide and is_worth_dividing(source.path):
+        options = _options(source, selector)
+        rows = to_rows(read_in_parts(remote, source.path, options, opened, *wanted))
+    elif in_blocks:
+        blocks = opened.read(*wanted)
         # The first block is small, and more rows show better how the numbers are written.
         rows = to_rows(concatenate(islice(blocks, 2)))
         for block in blocks:
             yield rows
             rows = to_rows(block)
     else:
-        rows = to_rows(concatenate(prefetch(blocks), opened.estimated_rows, allocate))
+        rows = to_rows(concatenate(prefetch(opened.read(*wanted)), opened.estimated_rows, allocate))
     decisions = chain(
         opened.decisions,
         _describe_matches(opened, names),

@@ -37,6 +37,7 @@ from netcli.nn.declare import Doc
 from netcli.readers.column import Column, FileCells, sample_indices
 from netcli.readers.folders import MAX_PIXELS, image_paths
 from netcli.readers.table import Allocate
+from netcli.system.mapped import BLOCK_BYTES, release
 
 CHANNELS = {1: "grey", 3: "colour", 4: "colour and opacity"}
 MAX_DEFAULT_SIDE = 128
@@ -173,6 +174,8 @@ class ImageInput(Input):
 
         def read(row: int) -> None:
             pixels[row] = self._read(paths[row])
+            if not row % max(1, BLOCK_BYTES // pixels[row].nbytes):
+                release(pixels)
 
         if problems := _unreadable(column, try_each(read, len(paths))):
             raise InputError(*problems)
