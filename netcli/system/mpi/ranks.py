@@ -193,7 +193,7 @@ class MpiRanks(Ranks):
             shared: list[Value] = self._watchdog.collective(self._world.bcast, answers)
         if not shared:
             raise self.root_failure()
-        return shared[0]
+        return (answers or shared)[0]  # rank 0 keeps its own, rather than a copy
 
     def root_failure(self) -> RootRankError:
         self._is_ending = True
