@@ -3,7 +3,6 @@
 import math
 from bisect import bisect
 from contextlib import suppress
-from pathlib import Path
 
 import numpy as np
 
@@ -22,7 +21,7 @@ from netcli.autoconfig.backbones import (
 from netcli.autoconfig.draft import Draft, Setting, flow, rounded
 from netcli.autoconfig.request import Request
 from netcli.data.kinds.conversations import MAX_DEFAULT_CONTEXT
-from netcli.data.kinds.text import SUBWORD_CONTEXT, read_text
+from netcli.data.kinds.text import SUBWORD_CONTEXT, measure_text, read_text
 from netcli.encoders.chat import conversation_tokens
 from netcli.encoders.subwords import Subwords
 from netcli.errors import InputError, Place, counted, input_error
@@ -72,9 +71,13 @@ def draft_for_language_model(request: Request) -> Draft:
     named = named_models(request.pretrained)
     if not (published := model_of(named, LanguageFamily, "text")) and named:
         raise named[0].error("it cannot write text", f"name a causal model, such as {TEXT_MODEL}")
-    file, content = read_text(request.source)
-    is_chat = suffix_of(Path(file)) in SUFFIXES  # as `train` will read it
-    conversations = list(read_conversations(content, file)) if is_chat else []
+    source = request.source
+    # This is how `train` will read it.
+    if is_chat := isinstance(source, FileSource) and suffix_of(source.path) in SUFFIXES:
+        file, content = read_text(source)
+        conversations = list(read_conversations(content, file))
+    else:
+        file, letters, start = measure_text(source, SAMPLED_LETTERS)
     published = published or Published.read(CHAT_MODEL if is_chat else TEXT_MODEL)
     subwords, data = Subwords.of_model(published.name, None), list[Setting]()
     if is_chat:
@@ -86,8 +89,7 @@ def draft_for_language_model(request: Request) -> Draft:
         samples, length = len(conversations), min(longest, int(PADDING * np.mean(counts)))
         least = MIN_HELD_OUT_CONVERSATIONS / samples
     else:
-        start = content[:SAMPLED_LETTERS]
-        tokens = len(subwords.encode([start])[0]) * len(content) // len(start)
+        tokens = len(subwords.encode([start])[0]) * letters // len(start)
         longest = length = min(
             SUBWORD_CONTEXT, subwords.max_tokens, int(tokens * MAX_HELD_OUT_FRACTION) // 2
         )

@@ -1,7 +1,7 @@
 """A small GPT, sized to a text."""
 
 from netcli.autoconfig.draft import Draft, Setting, by_size, steps_for
-from netcli.data.kinds.text import read_text
+from netcli.data.kinds.text import measure_text
 from netcli.errors import Place, counted, input_error
 from netcli.spec.sources import Source
 
@@ -34,8 +34,7 @@ train:
 
 
 def draft_for_text(source: Source, is_a_guess: bool) -> Draft:
-    file, content = read_text(source)
-    length = len(content)
+    file, length, _ = measure_text(source)
     context = min(MAX_CONTEXT, int(HELD_OUT_FRACTION * length) // 2)
     if context < MIN_CONTEXT:
         raise input_error(

@@ -7,6 +7,7 @@ from functools import partial
 from netcli.data.continuation import Continuation
 from netcli.data.fitting import Fitter
 from netcli.data.kinds import kind_for, kind_of, kind_to_fit
+from netcli.data.kinds.corpus import as_stored
 from netcli.data.layout import Layout
 from netcli.data.memory import PARSED_FRACTION, Allocator
 from netcli.data.overlap import EarlierRun
@@ -96,6 +97,7 @@ class TrainingSource:
                 "this checkpoint is damaged: its encoders do not fit the columns that its config "
                 "names"
             )
+        rows = as_stored(rows, preprocessor, self.data, self.locate)
         if rows.layout and (stored := preprocessor.layout):
             for old, new in zip(
                 *(x.names(stored.used) for x in (stored, rows.layout)), strict=True

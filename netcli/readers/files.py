@@ -82,6 +82,16 @@ def max_bytes(path: Path, stream: io.BufferedIOBase) -> float:
     return growth * path.stat().st_size if path.is_file() else math.inf
 
 
+def unpacks_to_more(path: Path, size: int, named_at: Place | None = None) -> bool:
+    """Whether a file holds more than `size` bytes. A pipe does not, since reading uses it up."""
+    if not os.path.isfile(path):  # noqa: PTH113 (it never raises)
+        return False
+    with open_file(path, named_at) as stream:
+        while size >= 0 and (block := stream.read(2**20)):
+            size -= len(block)
+    return size < 0
+
+
 def is_system_name(name: str) -> bool:
     """Whether a file or folder is hidden, is an Office lock file, or belongs to the system."""
     return name.startswith((".", "~$")) or name in SYSTEM_NAMES

@@ -12,6 +12,7 @@ from netcli.readers.files import open_file
 
 FIRST_BLOCK_BYTES = 2**19
 BLOCK_BYTES = 2**23
+PIECE_BYTES = 2**20
 MIN_CONFIDENCE = 0.012  # below this, chardet has seen too few accents to tell code pages apart
 WESTERN = "cp1252"
 
@@ -71,6 +72,17 @@ class TextFile:
         if partial:
             yield _normalise_bytes(b"".join([*partial, b"\n"]))
 
+    def pieces(self) -> Iterator[bytes]:
+        """Yield what `read` returns as UTF-8, in small pieces however long its lines are."""
+        rest = b""
+        for block in self._utf8_blocks():
+            for start in range(0, len(block), PIECE_BYTES):
+                rest += block[start : start + PIECE_BYTES]
+                end = _last_boundary(rest)
+                yield _normalise_bytes(rest[:end])
+                rest = rest[end:]
+        yield _normalise_bytes(rest)
+
     def _utf8_blocks(self) -> Iterator[bytes]:
         decoder, size = None, FIRST_BLOCK_BYTES
         with open_file(self.path, self.named_at) as stream:
@@ -128,6 +140,17 @@ class TextFile:
 
 def is_unicode(encoding: str) -> bool:
     return encoding.lower().startswith("utf")
+
+
+def _last_boundary(block: bytes) -> int:
+    """Return the offset of the last whole character that cannot join the one before it."""
+    for at in range(len(block) - 4, 0, -1):
+        if block[at] >> 6 != 0b10 and block[at - 1 : at + 1] != b"\r\n":
+            letter = block[at : at + 4].decode(errors="ignore")[0]
+            is_jamo = "\u1160" <= letter <= "\u11ff"  # the later parts of a Korean syllable
+            if not is_jamo and unicodedata.category(letter) not in ("Mn", "Mc", "Lm"):
+                return at
+    return 0
 
 
 def _normalise_bytes(block: bytes) -> bytes:

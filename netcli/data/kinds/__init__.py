@@ -1,6 +1,7 @@
 """The kinds of data, one to a file. A kind says how a source's rows become a model's samples."""
 
 from netcli.data.kinds.conversations import Conversations
+from netcli.data.kinds.corpus import Corpus
 from netcli.data.kinds.forecasts import Forecasts
 from netcli.data.kinds.independent import IndependentRows
 from netcli.data.kinds.segmentation import Segmentation
@@ -14,7 +15,7 @@ from netcli.spec.data import DataSpec
 __all__ = ["Text", "kind_for", "kind_of", "kind_to_fit"]
 
 # The first that accepts the data is their kind.
-KINDS = Conversations(), Text(), Forecasts(), Windows(), Segmentation(), IndependentRows()
+KINDS = Conversations(), Corpus(), Text(), Forecasts(), Windows(), Segmentation(), IndependentRows()
 
 
 def kind_for(data: DataSpec) -> IndependentRows:

@@ -71,7 +71,8 @@ class Conversations(Text):
             is_chat=True,
             system=systems.pop() if len(systems) == 1 else "",
         )
-        return text_preprocessor(text, np.concatenate([x[is_reply] for x, is_reply in encoded])), []
+        replies = np.concatenate([x[is_reply] for x, is_reply in encoded])
+        return text_preprocessor(text, np.bincount(replies)), []
 
     def make_splits(
         self, rows: Rows, preprocessor: Preprocessor, parts: Parts, allocate: Allocate

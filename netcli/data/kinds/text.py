@@ -14,6 +14,7 @@ from netcli.data.fitting import Fitter
 from netcli.data.kinds.independent import IndependentRows
 from netcli.data.kinds.windows import MAX_STEPS
 from netcli.data.layout import MAIN_INPUT
+from netcli.data.memory import blocks
 from netcli.data.preprocessor import Preprocessor
 from netcli.data.rows import Rows
 from netcli.data.schema import Schema
@@ -23,6 +24,7 @@ from netcli.data.split_record import Parts
 from netcli.data.summary import Line
 from netcli.encoders import ClassTarget, Target, Tokenizer, TokensInput, TokenTarget
 from netcli.encoders.inputs.tokens import common_words, split_text
+from netcli.encoders.subwords import Subwords
 from netcli.encoders.words import TokenUnit
 from netcli.errors import InputError, Locate, Place, counted, input_error, nowhere
 from netcli.readers.column import Column
@@ -92,18 +94,16 @@ class Text(IndependentRows):
         unit, trained = data.tokens or "characters", tokens.take(fitter.training)
         is_words = unit == "words"
         if subwords := fitter.subwords(MAIN_INPUT):
-            vocabulary, context = subwords.vocabulary(), min(SUBWORD_CONTEXT, subwords.max_tokens)
+            vocabulary = subwords.vocabulary()
         else:
             vocabulary = common_words(trained.texts()) if is_words else _characters(tokens, fitter)
-            context = DEFAULT_CONTEXT
-        text = Tokenizer(
-            context=data.context or context, unit=unit, vocabulary=vocabulary, subwords=subwords
-        )
+        context = data.context or default_context(subwords)
+        text = Tokenizer(context=context, unit=unit, vocabulary=vocabulary, subwords=subwords)
         indices = _indices(trained, text)
-        _samples(indices, text.context, "train", tokens.file)  # raises if the text is too short
+        text_samples(indices, context, "train", tokens.file)  # raises if the text is too short
         if len(vocabulary) < 2:
             raise input_error("this text is one character, repeated", Place(tokens.file))
-        return text_preprocessor(text, indices), []
+        return text_preprocessor(text, np.bincount(indices)), []
 
     def make_splits(
         self, rows: Rows, preprocessor: Preprocessor, parts: Parts, allocate: Allocate
@@ -114,7 +114,8 @@ class Text(IndependentRows):
         else:
             indices = _indices(units, text)
             encoded = {name: indices[part] for name, part in parts.items()}
-        return {x: _samples(own, text.context, x, rows.file) for x, own in encoded.items()}, []
+        splits = {x: text_samples(own, text.context, x, rows.file) for x, own in encoded.items()}
+        return splits, []
 
     def target_rows(self, split: Split, part: np.ndarray, preprocessor: Preprocessor) -> np.ndarray:
         """A sample predicts each of its tokens, and is known by the middle one."""
@@ -156,29 +157,47 @@ class Text(IndependentRows):
         )
 
 
-def text_preprocessor(text: Tokenizer, predicted: np.ndarray) -> Preprocessor:
-    """`predicted` has the tokens that training predicts."""
+def default_context(subwords: Subwords | None) -> int:
+    return min(SUBWORD_CONTEXT, subwords.max_tokens) if subwords else DEFAULT_CONTEXT
+
+
+def text_preprocessor(text: Tokenizer, counts: np.ndarray) -> Preprocessor:
+    """`counts` says how often training predicts each token, up to the last that it does."""
     shape, classes, kind = (
         (text.context,),
         text.vocabulary,
         TokenTarget if text.subwords else ClassTarget,
     )
     target = kind(name=TEXT_TARGET, classes=classes, frequencies=(), shape=shape)
-    target = target.with_counts(np.bincount(predicted, minlength=len(classes)))
+    target = target.with_counts(np.pad(counts, (0, len(classes) - len(counts))))
     fitted = TokensInput(shape=shape, meanings=classes, subwords=text.subwords)
     return Preprocessor(inputs={MAIN_INPUT: fitted}, targets=(target,), text=text)
 
 
-def read_text(source: Source, root: Path = Path(), locate: Locate = nowhere) -> tuple[str, str]:
-    """Return a text file's name and its content."""
+def text_file(source: Source, root: Path = Path(), locate: Locate = nowhere) -> TextFile:
     if not isinstance(source, FileSource):
         raise input_error("a language model reads a text file, not arrays", locate())
-    file = str(path := root / source.path)
+    path = root / source.path
     for option in source.table_options:
-        raise input_error(f"`{option}` is for tables, but {file} is read as text", locate(option))
-    if not (content := TextFile(path, source.encoding, locate("path")).read()):
-        raise empty_file_error(path)
-    return file, content
+        raise input_error(f"`{option}` is for tables, but {path} is read as text", locate(option))
+    return TextFile(path, source.encoding, locate("path"))
+
+
+def read_text(source: Source, root: Path = Path(), locate: Locate = nowhere) -> tuple[str, str]:
+    """Return a text file's name and its content."""
+    if not (content := (file := text_file(source, root, locate)).read()):
+        raise empty_file_error(file.path)
+    return str(file.path), content
+
+
+def measure_text(source: Source, sampled: int = 0) -> tuple[str, int, str]:
+    """Return a text file's name, its number of characters, and the first `sampled` of them."""
+    file, length, start = text_file(source), 0, ""
+    for piece in map(bytes.decode, file.pieces()):
+        length, start = length + len(piece), start + piece[: sampled - len(start)]
+    if not length:
+        raise empty_file_error(file.path)
+    return str(file.path), length, start
 
 
 def read_prompt(source: Source, text: Tokenizer) -> np.ndarray:
@@ -223,7 +242,10 @@ def _indices(tokens: Column, text: Tokenizer) -> np.ndarray:
     return np.asarray(text.indices(distinct)[codes])
 
 
-def _samples(indices: np.ndarray, context: int, name: str, file: str) -> Split:
+def text_samples(
+    indices: np.ndarray, context: int, name: str, file: str, allocate: Allocate = np.empty
+) -> Split:
+    """Cut the tokens of the split `name` into samples. Raise if they are too few for one."""
     if (readable := len(indices) - 1) < context:  # the last token is only a target
         hint = "" if name == "train" else f", give it more text, or do without: `{name}: 0`"
         raise input_error(
@@ -236,9 +258,12 @@ def _samples(indices: np.ndarray, context: int, name: str, file: str) -> Split:
     if name == "train":  # spare up to a sample, so that any token can start one
         count = max(1, (readable - context + 1) // context)
         slack = readable - count * context
+    positions = allocate((count,), position_dtype(len(indices)))
+    for block in blocks(count, context):
+        positions[block] = np.arange(*block.indices(count)) * context
     return Split(
         inputs={MAIN_INPUT: Field(indices, range(context))},
         targets={TEXT_TARGET: Field(indices, range(1, context + 1))},
-        positions=np.arange(count, dtype=position_dtype(len(indices))) * context,
+        positions=positions,
         slack=slack,
     )

@@ -12,7 +12,7 @@ from netcli.encoders.ports import Ports, one_of
 from netcli.encoders.stored import Length, Shape, Stored
 from netcli.encoders.subwords import Subwords
 from netcli.encoders.words import TokenUnit, token_pattern
-from netcli.errors import Place, counted, input_error, listed, quoted
+from netcli.errors import InputError, Place, counted, input_error, listed, quoted
 from netcli.graph import Node
 from netcli.interchange.onnx_export.operators import TEXT
 from netcli.interchange.onnx_export.strings import look_up, require
@@ -31,7 +31,7 @@ def split_text(text: str, unit: TokenUnit) -> Sequence[str]:
     return text if unit == "characters" else WORD.findall(text)
 
 
-def common_words(words: Sequence[str]) -> tuple[str, ...]:
+def common_words(words: Iterable[str]) -> tuple[str, ...]:
     """Return the commonest words, and last a token for all others."""
     return (*sorted(word for word, _ in Counter(words).most_common(MAX_WORDS - 1)), UNKNOWN)
 
@@ -45,6 +45,11 @@ class Tokenizer(Stored):
     subwords: Subwords | None = None  # in place of `unit`; this and the rest are from format 7
     is_chat: bool = False  # whether the model learned replies, rather than a text
     system: str = ""  # the system message of all those conversations, if they had one
+    is_corpus: bool = False  # whether the text was split and hashed by passages, not by tokens
+
+    @property
+    def is_by_character(self) -> bool:
+        return self.unit == "characters" and not self.subwords
 
     def encode(self, text: str, file: str = "") -> np.ndarray:
         if self.subwords:
@@ -82,15 +87,24 @@ class Tokenizer(Stored):
         known = {token: index for index, token in enumerate(self.vocabulary)}
         other = known.get(UNKNOWN, -1)
         indices = np.array([known.get(token, other) for token in tokens], np.int32)
-        if failed := np.flatnonzero(indices < 0).tolist():
-            unseen = [quoted(token) for token in dict.fromkeys(tokens[at] for at in failed)]
-            noun, pronoun = ("character", "it") if len(unseen) == 1 else ("characters", "them")
-            raise input_error(
-                f"training never saw the {noun} {listed(unseen)}",
-                Place(file, tokens[: failed[0]].count("\n") + 1) if file else None,
-                help=f"remove or replace {pronoun}",
-            )
+        if (indices < 0).any():
+            raise unseen_error(tokens, self.vocabulary, file)
         return indices
+
+
+def unseen_error(
+    tokens: Sequence[str], vocabulary: Sequence[str], file: str, first_line: int = 1
+) -> InputError:
+    """Name the characters among `tokens` that are not in the vocabulary."""
+    known = set(vocabulary)
+    unseen = [token for token in dict.fromkeys(tokens) if token not in known]
+    noun, pronoun = ("character", "it") if len(unseen) == 1 else ("characters", "them")
+    line = first_line + tokens[: tokens.index(unseen[0])].count("\n")
+    return input_error(
+        f"training never saw the {noun} {listed(map(quoted, unseen))}",
+        Place(file, line) if file else None,
+        help=f"remove or replace {pronoun}",
+    )
 
 
 @input_kind("tokens")
@@ -175,8 +189,7 @@ class TokensInput(Input):
         )
 
     def describe(self) -> str:
-        is_by_letter = self.tokenizer.unit == "characters" and not self.subwords
-        unit = "character" if is_by_letter else "token"
+        unit = "character" if self.tokenizer.is_by_character else "token"
         return f"{counted(self.shape[0], unit)} of context"
 
     def is_consistent(self, steps: Shape) -> bool:
