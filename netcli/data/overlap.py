@@ -16,6 +16,7 @@ from netcli.data.copies import (
 from netcli.data.dataset import Split
 from netcli.data.hashing import cell_keys, mix_into, row_hashes
 from netcli.data.kinds import kind_of
+from netcli.data.memory import blocks
 from netcli.data.preprocessor import Preprocessor
 from netcli.data.rows import Rows
 from netcli.data.seen import Found, Seen
@@ -81,10 +82,14 @@ def find_seen(
     """Return a flag for each sample. `part` has the split's rows, unless those are all of them."""
     rows = loaded.rows
     part = np.arange(len(rows)) if part is None else part
-    answers = kind_of(preprocessor).target_rows(loaded.split, part, preprocessor)
-    order = in_source_order(part)
+    kind, split, order = kind_of(preprocessor), loaded.split, in_source_order(part)
     found = seen.find(own := rows.take(order), hashes_for(own, preprocessor))
-    return Found(*(flags[order.searchsorted(answers)] for flags in found))
+    by_sample = np.empty((len(found), len(split)), bool)
+    for block in blocks(len(split), len(found)):
+        answers = kind.target_rows(split.only(split.positions[block]), part, preprocessor)
+        at = order.searchsorted(answers)
+        by_sample[:, block] = [flags[at] for flags in found]
+    return Found(*by_sample)
 
 
 def without_seen(

@@ -4,48 +4,45 @@ Where a passage ends depends on the bytes there, and not on their offset, so a c
 original is. Checkpoints store the hashes, so the rule must never change.
 """
 
-import hashlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
 
 from netcli.data.hashing import hash_bytes, mix_into
+from netcli.readers.text_passes import TextPasses
 
 MIN_BYTES, MAX_BYTES = 256, 4096  # in a passage; the mean is about halfway
 _WORD_BYTES = 8
-
-Pieces = Callable[[], Iterable[bytes]]  # reads a text from its start, as UTF-8
 
 
 @dataclass(frozen=True, eq=False)
 class Passages:
     """Each array but `hashes` has what comes before each passage, and last the whole text's."""
 
-    read: Pieces
-    digest: str
+    text: TextPasses
     hashes: np.ndarray
     offsets: np.ndarray  # in bytes
     characters: np.ndarray
     line_breaks: np.ndarray
 
     @staticmethod
-    def scan(read: Pieces) -> "Passages":
-        digest, hashes, sizes = hashlib.sha256(), [], [np.zeros((3, 1), np.int64)]
-        for block, bounds in _cut(read()):
-            digest.update(block)
+    def scan(text: TextPasses) -> "Passages":
+        hashes, sizes = [], [np.zeros((3, 1), np.int64)]
+        for block, bounds in _cut(text.first_pass()):
             own = [block[start:end] for start, end in pairwise(bounds)]
             characters = (len(x) if x.isascii() else len(x.decode()) for x in own)
             hashes.append(hash_bytes(own))
             sizes.append(np.array([np.diff(bounds), [*characters], [x.count(b"\n") for x in own]]))
         totals = np.concatenate(sizes, axis=1)
         totals.cumsum(axis=1, out=totals)
-        return Passages(read, digest.hexdigest(), np.concatenate(hashes), *totals)
+        return Passages(text, np.concatenate(hashes), *totals)
 
     def texts(self, chosen: np.ndarray) -> Iterator[str]:
         """Yield the passages at these increasing indices, in one pass over the file."""
-        pieces, held, held_from = iter(self.read()), b"", 0
+        held, held_from = b"", int(self.offsets[chosen[0] if len(chosen) else 0])
+        pieces = self.text.read_from(held_from)
         for index in chosen:
             start, end = self.offsets[index : index + 2].tolist()
             while held_from + len(held) < end:

@@ -2,13 +2,8 @@
 
 import tempfile
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
-from itertools import chain
-from pathlib import Path
-from stat import S_ISREG
 
 import numpy as np
 
@@ -18,7 +13,7 @@ from netcli.data.kinds.text import Text, default_context, text_file, text_prepro
 from netcli.data.layout import MAIN_INPUT
 from netcli.data.memory import _scratch_folder, blocks
 from netcli.data.passage_tokens import count_characters, count_words, encode_passages
-from netcli.data.passages import Passages, Pieces
+from netcli.data.passages import Passages
 from netcli.data.preprocessor import Preprocessor
 from netcli.data.rows import Rows
 from netcli.data.schema import Schema
@@ -31,6 +26,7 @@ from netcli.errors import Locate, Place, counted, input_error
 from netcli.readers.column import sample_indices
 from netcli.readers.files import empty_file_error, unpacks_to_more
 from netcli.readers.table import Allocate
+from netcli.readers.text_passes import TextPasses
 from netcli.spec.data import DataSpec
 from netcli.spec.sources import Source
 
@@ -129,36 +125,13 @@ def as_stored(rows: Rows, preprocessor: Preprocessor, data: DataSpec, locate: Lo
 
 def _passage_rows(reader: SourceReader) -> PassageRows:
     file = text_file(reader.source, reader.root, reader.locate)
-    passages = Passages.scan(_rereader(file.path, lambda: replace(file).pieces()))
+    passages = Passages.scan(text := TextPasses(file))
     if not passages.offsets[-1]:
         raise empty_file_error(file.path)
     lines, inputs = passages.line_breaks[:-1] + 1, passages.hashes
     return PassageRows(
-        str(file.path), lines, {MAIN_INPUT: inputs}, {}, lambda: passages.digest, passages=passages
+        str(file.path), lines, {MAIN_INPUT: inputs}, {}, lambda: text.digest, passages=passages
     )
-
-
-def _rereader(path: Path, read: Pieces) -> Pieces:
-    """Return a function that gives the same text each time, or else raises."""
-    if not (first := _version(path)):  # a pipe can be read only once
-        pieces = list(read())
-        return lambda: pieces
-
-    def checked() -> Iterator[bytes]:
-        for piece in chain(read(), [b""]):
-            if _version(path) != first:
-                hint = "wait until it is complete, or use a copy"
-                raise input_error("this file changed as it was read", Place(str(path)), help=hint)
-            yield piece
-
-    return checked
-
-
-def _version(path: Path) -> tuple[int, int] | None:
-    with suppress(OSError):
-        if S_ISREG((found := path.stat()).st_mode):
-            return found.st_size, found.st_mtime_ns
-    return None
 
 
 def _passages(rows: Rows) -> Passages:
@@ -184,7 +157,7 @@ def _encode_characters(
     """Return the indices of some passages' tokens, and where each passage ends among them."""
     passages, done = _passages(rows), 0
     ends = np.diff(passages.characters)[part].cumsum()
-    tokens = allocate((int(ends[-1]),), np.int32)
+    tokens = allocate((int(ends[-1]),), np.uint8 if len(text.vocabulary) <= 256 else np.int32)
     for indices, _ in encode_passages(passages.texts(part), text):
         if indices.min() < 0:
             row = part[ends.searchsorted(done + indices.argmin(), "right")]

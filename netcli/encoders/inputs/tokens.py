@@ -16,6 +16,7 @@ from netcli.errors import InputError, Place, counted, input_error, listed, quote
 from netcli.graph import Node
 from netcli.interchange.onnx_export.operators import TEXT
 from netcli.interchange.onnx_export.strings import look_up, require
+from netcli.nn import Scope
 from netcli.readers.table import Allocate
 from netcli.readers.text import normalise
 
@@ -109,7 +110,7 @@ def unseen_error(
 
 @input_kind("tokens")
 class TokensInput(Input):
-    """int32 indices into `meanings`."""
+    """int32 indices into `meanings`. A large text's are stored as uint8 if they fit."""
 
     shape: Shape
     meanings: tuple[str, ...]
@@ -187,6 +188,9 @@ class TokensInput(Input):
         return ops.astype(
             require(found >= 0, found, "training never saw a character here"), np.int32
         )
+
+    def embed(self, scope: Scope, values: Node, name: str) -> Node:
+        return super().embed(scope, ops.astype(values, np.int32), name)
 
     def describe(self) -> str:
         unit = "character" if self.tokenizer.is_by_character else "token"
