@@ -13,7 +13,6 @@ Words = Sequence[str]  # of one text
 
 CHARACTER_MARK = "."  # starts the name of a character n-gram; no word holds it
 CHARACTER_SIZES = (2, 3, 4, 5)
-BLOCK_CHARACTERS = 2**20  # that are counted at once, which bounds the memory
 
 
 class NgramCounts(NamedTuple):
@@ -77,13 +76,6 @@ def words_behind(ngrams: Sequence[str], words: Words) -> list[list[str]]:
         for name in character_ngrams(word):
             owners.get(name, []).append(word)
     return list(owners.values())
-
-
-def text_blocks(texts: Sequence[str]) -> list[slice]:
-    """Divide texts into runs of about `BLOCK_CHARACTERS`."""
-    numbers = np.cumsum([len(text) + 1 for text in texts]) // BLOCK_CHARACTERS
-    starts = np.unique(numbers, return_index=True)[1].tolist()
-    return [slice(*ends) for ends in zip(starts, [*starts[1:], len(texts)], strict=False)]
 
 
 def _ranges(sizes: np.ndarray, chosen: np.ndarray) -> np.ndarray:

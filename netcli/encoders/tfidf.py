@@ -15,10 +15,10 @@ from netcli.encoders.ngrams import (
     Words,
     count_ngrams,
     max_ngrams,
-    text_blocks,
     words_behind,
 )
 from netcli.encoders.stored import MAX_INDICES, Length, Stored, are_distinct
+from netcli.encoders.words import text_blocks
 from netcli.readers.column import sample_indices
 
 Tokenise = Callable[[Sequence[str]], Sequence[Words]]
@@ -32,6 +32,7 @@ MIN_SLOTS, MAX_SLOTS = 64, 4096  # by default
 SMALL_PADDING, PADDING = 4, 2
 SMALL_SLOTS = 2**24  # of all the rows of a small table
 MAX_COUNTED = 2**21  # different n-grams, beyond which those seen once so far are forgotten
+COUNTED_CHARACTERS = 2**20  # between two checks of that limit
 SAMPLED_CHARACTERS = 2**23  # that give the document frequencies
 SIZED_CHARACTERS = 2**20  # of the texts that decide the slots
 
@@ -64,7 +65,7 @@ class TfIdf(Stored):
     ) -> Self:
         """Take the `size` n-grams that the most texts have."""
         sample, counts = sample_texts(texts, SAMPLED_CHARACTERS), Counter[str]()
-        for block in text_blocks(sample):
+        for block in text_blocks(sample, COUNTED_CHARACTERS):
             found = count_ngrams(tokenise(sample[block]), {})
             counts.update(
                 dict(zip(found.unknown, np.bincount(found.indices).tolist(), strict=True))

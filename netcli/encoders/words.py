@@ -3,6 +3,7 @@
 import re
 import sys
 import unicodedata
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache
 from itertools import chain
@@ -12,13 +13,14 @@ import numpy as np
 
 from netcli.encoders.warnings import DataWarning
 from netcli.errors import counted
-from netcli.readers.column import Column, sample_indices
+from netcli.readers.column import Column, factorize
+from netcli.readers.table import Allocate
 
 TokenUnit = Literal["characters", "words"]
 
 WHOLE_FRACTION = 0.99  # of the training cells, which the default length leaves uncut
 MAX_DEFAULT_LENGTH = {"words": 1024, "characters": 2048}
-COUNTED_CELLS = 2000  # at once
+BLOCK_CHARACTERS = 2**19  # that are cut into tokens at once, which bounds the memory
 
 # Han, Hiragana and Katakana are written without spaces, so each character counts as a word.
 _UNSPACED = (
@@ -85,13 +87,25 @@ def emoji_fraction(texts: Sequence[str]) -> float:
     return sum(map(bool, map(search, texts))) / len(texts)
 
 
-def sample_tokens(column: Column, unit: TokenUnit, symbols: bool, size: int) -> list[Sequence[str]]:
-    return tokenise(column.take(sample_indices(len(column), size)).texts(), unit, symbols)
+def text_blocks(texts: Sequence[str], size: int | None = None, padding: int = 1) -> list[slice]:
+    """Divide texts into runs of about `size` characters, each text counting for `padding` more."""
+    numbers = np.cumsum([len(text) + padding for text in texts]) // (size or BLOCK_CHARACTERS)
+    starts = np.unique(numbers, return_index=True)[1].tolist()
+    return [slice(*ends) for ends in zip(starts, [*starts[1:], len(texts)], strict=False)]
 
 
-def usual_length(tokens: Sequence[Sequence[str]], unit: TokenUnit) -> int:
-    length = np.quantile(list(map(len, tokens)), WHOLE_FRACTION, method="higher")
-    return int(np.clip(length, 1, MAX_DEFAULT_LENGTH[unit]))
+def count_tokens(
+    column: Column, unit: TokenUnit, symbols: bool, size: int
+) -> tuple[Counter[str], int]:
+    """Return the tokens' counts in a sample of `size` cells, and a length that holds most cells."""
+    texts = column.sample(size).texts()
+    counts, lengths = Counter[str](), list[int]()
+    for block in text_blocks(texts):
+        tokens = tokenise(texts[block], unit, symbols)
+        counts.update(chain.from_iterable(tokens))
+        lengths += map(len, tokens)
+    length = np.quantile(lengths, WHOLE_FRACTION, method="higher")
+    return counts, int(np.clip(length, 1, MAX_DEFAULT_LENGTH[unit]))
 
 
 def cut_warnings(
@@ -100,8 +114,7 @@ def cut_warnings(
     """Yield a warning if some cells have more than `length` tokens."""
     texts, codes = column.factorize()
     is_cut = np.zeros(len(texts), bool)
-    for start in range(0, len(texts), COUNTED_CELLS):
-        block = slice(start, start + COUNTED_CELLS)
+    for block in text_blocks(texts):
         is_cut[block] = [len(each) > length for each in tokenise(texts[block], unit, symbols)]
     if count := int(is_cut[codes].sum()):
         template = (
@@ -112,16 +125,24 @@ def cut_warnings(
 
 
 def padded_indices(
-    column: Column, unit: TokenUnit, symbols: bool, length: int, index_of: Callable[[str], int]
+    column: Column,
+    unit: TokenUnit,
+    symbols: bool,
+    length: int,
+    index_of: Callable[[str], int],
+    allocate: Allocate = np.empty,
 ) -> np.ndarray:
     """Return each cell's first tokens, after any zeros: a recurrent layer best recalls the end."""
-    texts, codes = column.factorize()
-    tokens = [each[:length] for each in tokenise(texts, unit, symbols)]
-    counts = np.array(list(map(len, tokens)), np.intp)
-    indices = np.zeros((len(texts), length), np.int32)
-    found = np.fromiter(map(cache(index_of), chain.from_iterable(tokens)), np.int32)
-    indices[np.arange(length) >= length - counts[:, np.newaxis]] = found
-    return np.asarray(indices[codes])
+    cells, encoded = column.texts(), allocate((len(column), length), np.int32)
+    for block in text_blocks(cells, padding=length):
+        texts, codes = factorize(cells[block])
+        tokens = [each[:length] for each in tokenise(texts, unit, symbols)]
+        counts = np.array(list(map(len, tokens)), np.intp)
+        indices = np.zeros((len(texts), length), np.int32)
+        found = np.fromiter(map(cache(index_of), chain.from_iterable(tokens)), np.int32)
+        indices[np.arange(length) >= length - counts[:, np.newaxis]] = found
+        encoded[block] = indices[codes]
+    return encoded
 
 
 def _word_pattern(letters: Iterable[str], symbols: bool) -> str:

@@ -1,14 +1,16 @@
 """Free text as TF-IDF of word and character n-grams, and the warnings where a text is cut."""
 
+import tracemalloc
 from itertools import pairwise
 
 import numpy as np
 import pytest
 from sklearn.feature_extraction.text import TfidfVectorizer
 
-from netcli.encoders import ngrams, tfidf
+from netcli.encoders import tfidf, words
 from netcli.encoders.columns.text import TextEncoder, TextOptions
 from netcli.encoders.inputs import columns
+from netcli.encoders.inputs.sequence import SequenceInput
 from netcli.encoders.ngrams import character_ngrams, count_ngrams, max_ngrams
 from netcli.encoders.words import tokenise
 from tests.data.support import decisions, inputs, load, load_new, make_column, table
@@ -85,7 +87,7 @@ def test_one_long_text_does_not_widen_every_row():
 def test_blocks_and_tiles_change_nothing(monkeypatch):
     path = table("note,y", [(filler(at, 1 + at % 9), at + 0.5) for at in range(50)])
     whole = inputs(load(path, target="y").train)
-    monkeypatch.setattr(ngrams, "BLOCK_CHARACTERS", 20)
+    monkeypatch.setattr(words, "BLOCK_CHARACTERS", 20)
     monkeypatch.setattr(columns, "MAX_TILE_VALUES", 2000)
     np.testing.assert_array_equal(inputs(load(path, target="y").train), whole)
 
@@ -139,3 +141,21 @@ def test_a_sequence_holds_several_hundred_words():
 def test_options_of_another_kind_are_refused(options):
     with pytest.raises(ValueError, match="is for n-grams"):
         TextOptions(**options)
+
+
+def test_sequences_are_fitted_and_encoded_a_block_at_a_time(monkeypatch):
+    column = make_column(f"{at} {'some more words ' * (at % 99)}" for at in range(2000))
+    whole = SequenceInput.fit(column, "words", True, None)
+    expected, size = whole.transform([column], ""), sum(map(len, column.texts()))
+    monkeypatch.setattr(words, "BLOCK_CHARACTERS", 5000)
+    encoded = np.full_like(expected, -1)
+    tracemalloc.start()
+    try:
+        found = SequenceInput.fit(column, "words", True, None)
+        assert found.transform([column], "", lambda shape, dtype: encoded) is encoded
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert found.model_dump() == whole.model_dump()
+    np.testing.assert_array_equal(encoded, expected)
+    assert peak < size

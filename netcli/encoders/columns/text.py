@@ -26,14 +26,13 @@ from netcli.encoders.warnings import DataWarning, Decision
 from netcli.encoders.words import (
     UNSPACED_CHARACTER,
     TokenUnit,
+    count_tokens,
     cut_warnings,
     emoji_fraction,
     mean_words,
     padded_indices,
-    sample_tokens,
     token_pattern,
     tokenise,
-    usual_length,
 )
 from netcli.errors import counted
 from netcli.nn.declare import Doc
@@ -186,10 +185,10 @@ class TextEncoder(Encoder):
 
     @classmethod
     def _fit_hashed(cls, column: Column, options: TextOptions) -> Self:
-        words = sample_tokens(column, "words", options.symbols, SAMPLED_CELLS)
+        counts, usual_length = count_tokens(column, "words", options.symbols, SAMPLED_CELLS)
         return cls(
-            length=options.length or usual_length(words, "words"),
-            buckets=options.buckets or _default_buckets(Counter(chain.from_iterable(words))),
+            length=options.length or usual_length,
+            buckets=options.buckets or _default_buckets(counts),
             units=options.embedding or DEFAULT_UNITS,
             symbols=options.symbols,
         )

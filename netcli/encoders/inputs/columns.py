@@ -34,12 +34,12 @@ from netcli.ops.loops import scan
 from netcli.ops.shapes import move_axis
 from netcli.readers.column import Column
 from netcli.readers.table import Allocate
-from netcli.system.threads import thread_map
+from netcli.system.threads import MAX_THREADS, thread_map
 
 # A tile is transposed from columns to rows while it is still in the cache. With a power of two
 # rows, its columns would all compete for the same cache lines.
 TILE_ROWS, TILE_COLUMNS = 32_784, 64
-MAX_TILE_VALUES = 2**23  # of one column; a text may have thousands in each row
+MAX_TILE_VALUES = 2**21  # of one column; a text may have thousands in each row
 
 
 @input_kind("columns")
@@ -202,7 +202,9 @@ class ColumnsInput(Input):
             target[:] = tile
 
         corners = product(range(0, count, tile_rows), range(0, len(columns), TILE_COLUMNS))
-        thread_map(encode_tile, list(corners))
+        # Cutting text into words holds the GIL, so more threads would only take more memory.
+        has_text = any(isinstance(each, TextEncoder) for each in self.columns)
+        thread_map(encode_tile, list(corners), 1 if has_text else MAX_THREADS)
         if encoding := self.target_statistics:
 
             def look_up_tile(start: int) -> None:

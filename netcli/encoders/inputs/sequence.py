@@ -1,9 +1,7 @@
 """A column of text as a sequence of tokens, for a model that starts with an `embedding`."""
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from itertools import chain
 from typing import Annotated, Self
 
 import numpy as np
@@ -24,12 +22,11 @@ from netcli.encoders.stored import Fraction, Shape
 from netcli.encoders.warnings import DataWarning, WarningTotals
 from netcli.encoders.words import (
     TokenUnit,
+    count_tokens,
     cut_warnings,
     padded_indices,
-    sample_tokens,
     token_pattern,
     tokenise,
-    usual_length,
 )
 from netcli.graph import Node
 from netcli.interchange.onnx_export.operators import TEXT
@@ -56,14 +53,13 @@ class SequenceInput(Input):
 
     @staticmethod
     def fit(column: Column, unit: TokenUnit, symbols: bool, length: int | None) -> "SequenceInput":
-        tokens = sample_tokens(column, unit, symbols, SAMPLED_CELLS)
-        counts = Counter(chain.from_iterable(tokens))
+        counts, usual_length = count_tokens(column, unit, symbols, SAMPLED_CELLS)
         commonest = sorted(counts, key=lambda token: (-counts[token], token))[: MAX_WORDS - 2]
         return SequenceInput(
             name=column.name,
             missing_share=float(column.missing.mean()),
             unit=unit,
-            shape=(length or usual_length(tokens, unit),),
+            shape=(length or usual_length,),
             meanings=(PADDING, UNKNOWN, *sorted(commonest)),
             symbols=symbols,
         )
@@ -91,7 +87,9 @@ class SequenceInput(Input):
         if isinstance(values, np.ndarray) and values.dtype.kind == "U":  # already cut into tokens
             return np.asarray(np.vectorize(self._index_of, [np.int32])(values))
         (column,) = require_columns(values, file)
-        return padded_indices(column, self.unit, self.symbols, self.shape[0], self._index_of)
+        return padded_indices(
+            column, self.unit, self.symbols, self.shape[0], self._index_of, allocate
+        )
 
     def continuing(self, earlier: Self, values: Values) -> Self:
         if (self.unit, self.symbols) != (earlier.unit, earlier.symbols):

@@ -15,8 +15,9 @@ from netcli.encoders.inputs.base import (
 )
 from netcli.encoders.ports import Ports
 from netcli.encoders.stored import Fraction, Length, Shape
-from netcli.encoders.subwords import TEXTS_AT_ONCE, Subwords
+from netcli.encoders.subwords import Subwords
 from netcli.encoders.warnings import DataWarning
+from netcli.encoders.words import text_blocks
 from netcli.errors import listed, quoted
 from netcli.graph import Node
 from netcli.nn import Scope
@@ -80,10 +81,9 @@ class SubwordsInput(Input):
     def _encode(self, texts: Sequence[str], allocate: Allocate = np.empty) -> np.ndarray:
         (length,), closing = self.shape, self.subwords.closing_tokens
         rows = allocate((len(texts), length), np.int32)
-        rows[...] = PADDING
         for row, tokens in zip(rows, _tokenised(texts, self.subwords, length), strict=True):
             kept = tokens if len(tokens) <= length else tokens[: length - len(closing)] + closing
-            row[: len(kept)] = kept
+            row[: len(kept)], row[len(kept) :] = kept, PADDING
         return rows
 
     def extends(self, earlier: Input) -> bool:
@@ -160,8 +160,8 @@ def joined_texts(columns: Sequence[Column]) -> list[str]:
 
 def _tokenised(texts: Sequence[str], subwords: Subwords, length: int) -> Iterator[list[int]]:
     """Yield each text's tokens: all, or else more than `length` of them."""
-    for start in range(0, len(texts), TEXTS_AT_ONCE):
-        whole = texts[start : start + TEXTS_AT_ONCE]
+    for block in text_blocks(texts):
+        whole = texts[block]
         starts = [text[: MAX_LETTERS_A_TOKEN * length] for text in whole]
         for text, part, tokens in zip(whole, starts, subwords.encode(starts), strict=True):
             yield tokens if part == text or len(tokens) > length else subwords.encode([text])[0]
