@@ -106,7 +106,11 @@ def compare(name: str, ranks: int) -> list[dict[str, str]]:
         alone = train(folder, 1)
         for options in case.options:
             own = train(folder, ranks, options)
-            row = {"case": name, "options": options, "one process, MB": f"{alone.megabytes[0]:,.0f}"}
+            row = {
+                "case": name,
+                "options": options,
+                "one process, MB": f"{alone.megabytes[0]:,.0f}",
+            }
             row["each rank, MB"] = f"{own.megabytes[0]:,.0f} to {own.megabytes[-1]:,.0f}"
             row["largest fraction"] = f"{own.megabytes[-1] / alone.megabytes[0]:.2f}"
             row["seconds"] = f"{alone.seconds:.0f} and {own.seconds:.0f}"

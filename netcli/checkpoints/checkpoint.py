@@ -250,7 +250,8 @@ class Checkpoint:
                 arrays[name] = np.empty_like(template.local)
                 fill_from_blocks(arrays[name], template.start, blocks)
             elif name in self.streamed:
-                arrays[name] = np.concatenate([*blocks]).reshape(template.shape)
+                arrays[name] = np.empty(template.shape, template.dtype)
+                fill_from_blocks(arrays[name], 0, blocks)
             else:
                 arrays[name] = np.require(next(blocks), requirements="C")
         return arrays

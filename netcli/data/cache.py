@@ -91,7 +91,7 @@ def read_cached(entry: Path, is_trusted: bool = False) -> Dataset | None:
     splits = {
         name: Split(
             **{group: {key: field(*x) for key, x in stored[group].items()} for group in _GROUPS},
-            positions=np.array(field(*stored["positions"]).values),
+            positions=field(*stored["positions"]).values,
             slack=stored["slack"],
             earlier={(target, guess): field(*x) for target, guess, x in stored["earlier"]},
             weights=stored["weights"] and field(*stored["weights"]),

@@ -89,10 +89,17 @@ class Split:
     def inputs_at(self, positions: np.ndarray) -> dict[str, np.ndarray]:
         return {name: each.at(positions) for name, each in self.inputs.items()}
 
-    def shuffled(self, random: "np.random.Generator") -> np.ndarray:
-        """Return the positions of one epoch's rows. A text is cut at new places each time."""
-        positions = self.positions[random.permutation(len(self))]
-        return positions + int(random.integers(self.slack + 1)) if self.slack else positions
+    def shuffle_into(self, order: np.ndarray, random: "np.random.Generator") -> None:
+        """Fill `order` with the positions of one epoch's rows, and then with the first again.
+
+        A text is cut at new places each time.
+        """
+        own = order[: len(self)]
+        own[...] = self.positions
+        random.shuffle(own)
+        if self.slack:
+            own += int(random.integers(self.slack + 1))
+        order[len(own) :] = np.resize(own[: len(order) - len(own)], len(order) - len(own))
 
     def only(self, positions: np.ndarray) -> "Split":
         """Return the rows at `positions`. The fields are shared, not copied."""

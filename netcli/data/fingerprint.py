@@ -15,6 +15,7 @@ from netcli.readers.column import Column
 from netcli.system.mapped import byte_blocks
 
 COLUMNS_PREFIX = "columns:"
+TEXTS_AT_ONCE = 1000
 
 
 @dataclass(frozen=True)
@@ -76,5 +77,9 @@ def digest_files(folder: Path, names: Sequence[str]) -> str:
 def _spelling(column: Column) -> Iterator[bytes | memoryview]:
     texts, codes = column.factorize() if len(column) else ([], np.zeros(0, np.intp))
     order = sorted(range(len(texts)), key=texts.__getitem__)
-    yield json.dumps([texts[index] for index in order]).encode()
+    yield b"["  # one JSON list, written a few texts at a time
+    for start in range(0, len(order), TEXTS_AT_ONCE):
+        some = json.dumps([texts[index] for index in order[start : start + TEXTS_AT_ONCE]])
+        yield (", " * bool(start) + some[1:-1]).encode()
+    yield b"]"
     yield np.argsort(order).astype(np.int32)[codes].data

@@ -32,7 +32,7 @@ class Allocator:
             self._room -= nbytes
             return np.empty(shape, dtype)
         # A full disk would show only as a crash, when a page of the array is first written.
-        if nbytes > shutil.disk_usage(folder := _scratch_folder()).free:
+        if nbytes > shutil.disk_usage(folder := scratch_folder()).free:
             raise input_error(
                 f"these data need {size(nbytes)}, which fit neither in memory nor in {folder}",
                 help="make room, or set NETCLI_CACHE_DIR to a folder on another disk",
@@ -64,7 +64,7 @@ def usable_memory() -> float:
     return free
 
 
-def _scratch_folder() -> str:
+def scratch_folder() -> str:
     """The temporary folder comes second, because it may itself lie in memory."""
     with suppress(OSError):
         (folder := data_folder()).mkdir(parents=True, exist_ok=True)

@@ -7,8 +7,8 @@ from functools import partial
 from netcli.data.continuation import Continuation
 from netcli.data.fitting import Fitter
 from netcli.data.kinds import kind_for, kind_of, kind_to_fit
-from netcli.data.kinds.independent import IndependentRows
 from netcli.data.kinds.corpus import as_stored
+from netcli.data.kinds.independent import IndependentRows
 from netcli.data.layout import Layout
 from netcli.data.memory import PARSED_FRACTION, Allocator
 from netcli.data.overlap import EarlierRun

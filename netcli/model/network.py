@@ -84,6 +84,8 @@ class Forward:
                 name: ops.astype(y, self.scope.dtype) if y.is_float else y
                 for name, y in (self.batch.targets | self._masks).items()
             }
+            if self.preprocessor.text:  # stored as bytes, in which a formula's `y - 1` would wrap
+                self.targets = {name: ops.astype(y, "int32") for name, y in self.targets.items()}
         self.axis = BatchAxis(BatchSize(self.batch.size))
         self.axis.rows |= {*self.inputs.values(), *self.targets.values()}
         self.axis.target_rows |= {*self.targets.values()}

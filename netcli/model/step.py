@@ -76,13 +76,18 @@ class Batching:
         return Batching(batch_size, settings.accumulate, steps, updates_per_step, dtype, staged)
 
     @property
+    def ordered_steps(self) -> int:
+        """The steps that `order` covers."""
+        return self.staged_steps or self.steps_in_epoch
+
+    @property
     def staged_rows(self) -> int:
         return self.staged_steps * self.updates_per_step * self.accumulate * self.batch_size
 
     @property
     def order(self) -> Node:
         """The variable that holds the row positions of each batch."""
-        shape = self.updates_per_step * self.steps_in_epoch * self.accumulate, self.batch_size
+        shape = self.updates_per_step * self.ordered_steps * self.accumulate, self.batch_size
         return variable("data/order", shape, self.position_dtype)
 
 
@@ -231,8 +236,10 @@ class _StepBuilder:
         batching, steps_done = self.batching, self.scope.steps_done
         with made_by(Origin("batch")):
             number, key, first = steps_done % batching.steps_in_epoch, mix(SEED, steps_done), None
+            if batching.staged_steps:
+                number %= batching.staged_steps
             if self.settings.phases:
-                number, key = number + self.draw * batching.steps_in_epoch, mix(key, self.draw)
+                number, key = number + self.draw * batching.ordered_steps, mix(key, self.draw)
             if batching.accumulate > 1:
                 number, first = (
                     number * batching.accumulate + self.micro_batch,

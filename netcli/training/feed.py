@@ -26,9 +26,9 @@ class Feed:
         arrays = {name: field.values for name, field in self._fields.items()}
         return arrays | {ORDER: backend.store(np.zeros(order.shape, order.dtype))}
 
-    def set_order(self, arrays: Arrays, order: Array) -> None:
-        """`order` has the positions of an epoch's rows, by update and by step."""
-        arrays[ORDER][...] = order.reshape(self._batching.order.shape)
+    def new_order(self, arrays: Arrays) -> Array:
+        """Return the array to fill with the positions of an epoch's rows, by update and by step."""
+        return arrays[ORDER]
 
     def stage(self, arrays: Arrays, first: int, steps: int) -> int:
         """Put in place the rows for some of the `steps` from the step `first`. Return how many."""
@@ -46,39 +46,40 @@ class StagedFeed(Feed):
         super().__init__(split, batching)
         self._rows, self._read = slice(rows.start, rows.stop), read
         self._shape = batching.updates_per_step, -1, batching.accumulate, batching.batch_size
-        self._order = np.zeros(batching.order.shape, batching.position_dtype).reshape(self._shape)
+        rows_in_epoch = batching.staged_rows // batching.staged_steps * batching.steps_in_epoch
+        self._order = np.zeros(rows_in_epoch, batching.position_dtype).reshape(self._shape)
         self._staged: int | None = None  # the first step in the buffer
         self._prefetched: dict[int, Callable[[], dict[str, Array]]] = {}
 
     def initial_arrays(self, backend: Backend) -> dict[str, Array]:
         batching = self._batching
-        slots = np.arange(batching.staged_rows, dtype=batching.position_dtype).reshape(self._shape)
-        order = slots.take(range(batching.steps_in_epoch), axis=1, mode="wrap")
+        order = np.arange(batching.staged_rows, dtype=batching.position_dtype)
         arrays = {
             name: np.zeros((batching.staged_rows, *field.row_shape), field.values.dtype)
             for name, field in self._fields.items()
         }
         return arrays | {ORDER: backend.store(order.reshape(batching.order.shape))}
 
-    def set_order(self, arrays: Arrays, order: Array) -> None:
-        self._order, self._staged, self._prefetched = order.reshape(self._shape), None, {}
+    def new_order(self, arrays: Arrays) -> Array:
+        self._staged, self._prefetched = None, {}
+        return self._order
 
     def stage(self, arrays: Arrays, first: int, steps: int) -> int:
         size, epoch = self._batching.staged_steps, self._batching.steps_in_epoch
         start = (first := first % epoch) - first % size
         if start != self._staged:
             coming = self._prefetched.pop(start, None)
-            for name, rows in (coming() if coming else self._fetch(self._order, start)).items():
+            for name, rows in (coming() if coming else self._fetch(start)).items():
                 buffer = arrays[name].reshape(*self._shape, *self._fields[name].row_shape)
                 buffer[:, : rows.shape[1], :, self._rows] = rows
-            self._staged, order, following = start, self._order, start + size
+            self._staged, following = start, start + size
             # Ranks must fetch from each other in step with the rest of their exchanges.
             if following < epoch and not any(x.is_sharded for x in self._fields.values()):
-                self._prefetched = {following: in_background(lambda: self._fetch(order, following))}
+                self._prefetched = {following: in_background(lambda: self._fetch(following))}
         return min(steps, min(start + size, epoch) - first)
 
-    def _fetch(self, order: Array, start: int) -> dict[str, Array]:
-        positions = order[:, start : start + self._batching.staged_steps, :, self._rows]
+    def _fetch(self, start: int) -> dict[str, Array]:
+        positions = self._order[:, start : start + self._batching.staged_steps, :, self._rows]
 
         def rows_of(name: str, field: Field) -> Array:
             wanted = positions if name in self._read else positions[:, :0]

@@ -233,12 +233,10 @@ class Trainer:
         self._shuffled_epoch = epoch
         random = np.random.default_rng([self.project.config.spec.seed, SHUFFLE_STREAM, epoch])
         shape = self.batching.updates_per_step, self.batching.steps_in_epoch, -1
-        orders = np.empty(self.batching.order.shape, self.batching.position_dtype).reshape(shape)
-        for order in orders:
-            order[...] = np.resize(self.project.dataset.train.shuffled(random), order.shape)
+        for order in (orders := self._feed.new_order(self.arrays).reshape(shape)):
+            self.project.dataset.train.shuffle_into(order.reshape(-1), random)
         if groups := self.project.training.groups:
             self._step_groups = groups.arrange(orders, random)
-        self._feed.set_order(self.arrays, orders)
 
     def stage_next_step(self) -> None:
         """Put the next step's rows in `arrays`, for a caller that runs the program itself."""

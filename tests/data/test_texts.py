@@ -44,7 +44,9 @@ def test_the_end_is_held_out_as_samples_whose_targets_are_the_next_tokens():
 def test_each_epoch_moves_the_cuts_within_the_training_text(size):
     train = load(text(ALPHABET[:size]), context=4).train
     random = np.random.default_rng(0)
-    epochs = np.array([train.shuffled(random) for _ in range(100)])
+    epochs = np.empty((100, len(train)), np.int32)
+    for order in epochs:
+        train.shuffle_into(order, random)
     assert (epochs.shape, epochs.dtype) == ((100, len(train)), np.int32)
     assert set(epochs.flat) == set(range(size - 4))
 

@@ -11,7 +11,7 @@ from netcli.data.dataset import Split
 from netcli.data.fitting import Fitter
 from netcli.data.kinds.text import Text, default_context, text_file, text_preprocessor, text_samples
 from netcli.data.layout import MAIN_INPUT
-from netcli.data.memory import _scratch_folder, blocks
+from netcli.data.memory import blocks, scratch_folder
 from netcli.data.passage_tokens import count_characters, count_words, encode_passages
 from netcli.data.passages import Passages
 from netcli.data.preprocessor import Preprocessor
@@ -29,6 +29,7 @@ from netcli.readers.table import Allocate
 from netcli.readers.text_passes import TextPasses
 from netcli.spec.data import DataSpec
 from netcli.spec.sources import Source
+from netcli.system.mapped import release
 
 MAX_TEXT_BYTES = 2**24  # a larger training file is a corpus, on any machine
 SAMPLED_PASSAGES = 2**14  # that give the frequencies of words, or of a published model's tokens
@@ -165,6 +166,7 @@ def _encode_characters(
             raise unseen_error(passage, text.vocabulary, rows.file, int(rows.lines[row]))
         tokens[done : done + len(indices)] = indices
         done += len(indices)
+        release(tokens)
     return tokens, ends
 
 
@@ -172,7 +174,7 @@ def _encode_tokens(
     rows: Rows, part: np.ndarray, text: Tokenizer, allocate: Allocate
 ) -> tuple[np.ndarray, np.ndarray]:
     """Like `_encode_characters`. The tokens wait in a file until their number is known."""
-    counts, folder = [], _scratch_folder()
+    counts, folder = [], scratch_folder()
     try:
         with tempfile.TemporaryFile(dir=folder) as spill:
             for indices, own in encode_passages(_passages(rows).texts(part), text):
@@ -183,6 +185,7 @@ def _encode_tokens(
             spill.seek(0)
             for block in blocks(len(tokens), 1):
                 spill.readinto(tokens[block].data)
+                release(tokens)
     except OSError as error:
         hint = "make room, or set NETCLI_CACHE_DIR to a folder on another disk"
         message = f"cannot write this text's tokens in {folder}: {error.strerror}"

@@ -30,6 +30,7 @@ from netcli.errors import InputError, Locate, Place, counted, input_error, nowhe
 from netcli.readers.column import Column
 from netcli.readers.files import empty_file_error, suffix_of
 from netcli.readers.table import Allocate
+from netcli.readers.table_folders import is_joined_source
 from netcli.readers.text import TextFile
 from netcli.spec.data import DataSpec
 from netcli.spec.sources import FileSource, Source
@@ -52,6 +53,7 @@ class Text(IndependentRows):
         return bool(data.context or data.tokens) or (
             isinstance(source, FileSource)
             and suffix_of(source.path) == ".txt"
+            and not is_joined_source(data.root / source.path)
             and not (source.table_options or named_columns(data) or data.shape or data.window)
         )
 
