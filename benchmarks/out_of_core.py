@@ -34,7 +34,7 @@ model:
   - {conv2d: {filters: 32, activation: relu}}
   - max_pool2d
   - {conv2d: {filters: 64, activation: relu}}
-  - global_avg_pool
+  - global_average_pool
   - head
 train: {batch_size: 64, steps: 1000}
 """
@@ -118,7 +118,7 @@ def compare(name: str, cap: int, rounds: int) -> dict[str, str]:
             _, log = launcher.peak_megabytes_and_log(command)
             if ("cache " in log) != (place == "on disk"):
                 raise click.ClickException(f"the rows are not {place}:\n{log}")
-            (seconds,) = re.findall(r"^ *1/1 .* ([\d.]+) ?s?$", log, re.MULTILINE)
+            (seconds,) = re.findall(r"^ *1/1 .* ([\d.]+) s$", log, re.MULTILINE)
             click.echo(f"{name}, {place}: {seconds} s", err=True)
             return float(seconds)
 

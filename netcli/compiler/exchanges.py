@@ -26,6 +26,7 @@ class Exchange(Kernel):
     operands: Sequence[Node]
     # Of a bucket: each partial sum and its total, at the same offset in its one operand.
     members: Mapping[Node, BufferSlice] = field(default_factory=dict)
+    is_overlapped: bool = False  # if not, it runs to its end at once
 
     @staticmethod
     def of(kernel: Kernel) -> "Exchange":

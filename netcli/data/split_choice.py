@@ -97,7 +97,8 @@ class SplitChooser:
 
     @cached_property
     def _rule(self) -> Rule:
-        rows, data = self.structure.rows, self.data
+        """Its functions must not refer to `self`: the cycle would keep every raw cell alive."""
+        rows, data, seed = self.structure.rows, self.data, self.seed
         if "group" in rows.keys:
             codes = given = key_codes(rows.keys["group"], "group")
             if (
@@ -107,7 +108,7 @@ class SplitChooser:
                 codes = joined
 
             def take(some: np.ndarray, fractions: Fractions) -> Parts:
-                return split_by_group(_renumbered(codes[some]), fractions, self.seed)
+                return split_by_group(_renumbered(codes[some]), fractions, seed)
 
             reason = f"rows with the same {rows.keys['group'].name} stay together"
             return Rule(take, reason, codes, is_plain=codes is given)
@@ -135,13 +136,13 @@ class SplitChooser:
         return rule
 
     def _at_random(self, strata: np.ndarray, groups: np.ndarray | None, why: str) -> Rule:
-        is_stratified = self.data.split != "random"
+        is_stratified, seed = self.data.split != "random", self.seed
 
         def take(some: np.ndarray, fractions: Fractions) -> Parts:
             if groups is None:
-                return split_rows(strata[some], fractions, is_stratified, self.seed)
+                return split_rows(strata[some], fractions, is_stratified, seed)
             _, firsts, codes = np.unique(groups[some], return_index=True, return_inverse=True)
-            parts = split_rows(strata[some[firsts]], fractions, True, self.seed, np.bincount(codes))
+            parts = split_rows(strata[some[firsts]], fractions, True, seed, np.bincount(codes))
             return {name: np.flatnonzero(np.isin(codes, part)) for name, part in parts.items()}
 
         how = " of each class" * bool(is_stratified and strata.any())

@@ -45,6 +45,7 @@ LOSS = variable("progress/loss", (), np.float64)  # summed over steps
 RATE = variable("progress/rate", (), np.float64)  # the schedule's latest factor
 SEED = variable("settings/seed", (), np.int64)
 STAGED_BYTES = 2**23  # of rows that are fetched together, from the disk or from other ranks
+MIN_FETCH_BYTES = 1024  # that a row counts as, since each is a read of its own
 
 
 @dataclass(frozen=True)
@@ -70,7 +71,7 @@ class Batching:
         fields, staged = fields_of(split).values(), 0
         if any(field.needs_staging for field in fields):
             row = sum(math.prod(x.row_shape) * x.values.dtype.itemsize for x in fields)
-            step = row * batch_size * settings.accumulate * updates_per_step
+            step = max(row, MIN_FETCH_BYTES) * batch_size * settings.accumulate * updates_per_step
             staged = min(max(STAGED_BYTES // step, 1), steps)
         dtype = split.positions.dtype
         return Batching(batch_size, settings.accumulate, steps, updates_per_step, dtype, staged)

@@ -6,7 +6,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-BLOCK_BYTES = 2**24
+BLOCK_BYTES = 2**24  # that are read or written in order
+READ_BYTES = 2**23  # that are asked for at once, in any order
 CAN_ADVISE = hasattr(mmap.mmap, "madvise")  # not on Windows
 
 
@@ -29,19 +30,25 @@ def release(array: np.ndarray) -> None:
 def take_mapped(array: np.ndarray, rows: np.ndarray) -> np.ndarray:
     """Return `array[rows]`. In a matrix of indices, those of each row lie close together.
 
-    All the reads are asked for at once. Otherwise each row would wait for the disk in turn, and the
-    system would read far past it.
+    Many reads are asked for at once, so that no row waits for the disk by itself; but not so many
+    that a small cache would drop the first before they are used.
     """
-    if CAN_ADVISE and rows.size and (mapping := _mapping(array)) is not None:
-        runs = rows.reshape(len(rows), -1).astype(np.int64)
-        offset = array.ctypes.data - np.frombuffer(mapping, np.uint8).ctypes.data
-        starts = offset + runs.min(axis=1) * array.strides[0]
-        stops = offset + (runs.max(axis=1) + 1) * array.strides[0]
-        starts -= starts % mmap.PAGESIZE
-        for start, stop in _merged(starts, stops):
+    if not CAN_ADVISE or not rows.size or (mapping := _mapping(array)) is None:
+        return np.asarray(array.take(rows, 0))
+    taken = np.empty((*rows.shape, *array.shape[1:]), array.dtype)
+    runs = rows.reshape(len(rows), -1)
+    offset = array.ctypes.data - np.frombuffer(mapping, np.uint8).ctypes.data
+    starts = offset + runs.min(axis=1).astype(np.int64) * array.strides[0]
+    stops = offset + (runs.max(axis=1).astype(np.int64) + 1) * array.strides[0]
+    if runs.min() < 0 or runs.max() >= len(array):
+        raise IndexError(f"a row lies outside an array of {len(array):,}")
+    starts -= starts % mmap.PAGESIZE
+    size = max(1, READ_BYTES // (taken[0].nbytes + mmap.PAGESIZE))
+    for part in (slice(first, first + size) for first in range(0, len(rows), size)):
+        for start, stop in _merged(starts[part], stops[part]):
             mapping.madvise(mmap.MADV_WILLNEED, start, stop - start)
-    taken: np.ndarray = array.take(rows, 0)
-    release(array)
+        array.take(rows[part], 0, taken[part], "clip")  # any other mode copies them twice
+        release(array)
     return taken
 
 

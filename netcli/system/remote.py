@@ -9,6 +9,8 @@ from functools import partial
 from typing import Any, TypeVar, cast
 from weakref import WeakValueDictionary
 
+import numpy as np
+
 from netcli.system.ranks import Ranks, RootRankError
 
 Result = TypeVar("Result")
@@ -67,7 +69,8 @@ class Remote:
         finally:
             self.is_leading, self.cache = False, threading.local()
         self.call_all(partial(Remote._end, self, has_failed=False))
-        self.ranks.run_and_broadcast(lambda: self._dumps(result))
+        # As an array, it is sent with no further copy.
+        self.ranks.run_and_broadcast(lambda: np.frombuffer(self._dumps(result), np.uint8))
         return result
 
     def _follow(self) -> Any:

@@ -21,8 +21,8 @@ from netcli.training.project import Project
 from netcli.training.trainer import Trainer
 
 MODES = {
-    "optimizer": Parallelism(),
-    "weights": Parallelism(shards_weights=True),
+    "optimizer": Parallelism(uses_pipeline=False),
+    "weights": Parallelism(shards_weights=True, uses_pipeline=False),
     "pipeline": Parallelism(uses_pipeline=True),
 }
 
@@ -35,12 +35,13 @@ class Rendezvous:
 
 
 class ThreadRanks(Ranks):
-    """What is started runs as late as it may, or else at once: a buffer must last for both."""
+    """Lazy ones are as on a network, and run what is started as late as they may."""
 
     def __init__(self, index, rendezvous, is_lazy):
         self.index, self.count, self.rendezvous = index, len(rendezvous.values), rendezvous
         self.sent = []  # the bytes of each all-reduce
         self.traffic = 0  # the bytes that it has sent in any other way
+        self.shares_memory = not is_lazy
         self.is_lazy, self.started, self.is_running = is_lazy, deque(), False
 
     def start(self, communicate, nbytes):

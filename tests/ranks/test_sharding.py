@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from netcli.backends.cpu.target import cpu_target
-from netcli.compiler import collectives
+from netcli.compiler import collectives, overlap
 from netcli.compiler.plan import LoopKernel, make_plan
 from netcli.compiler.sharding import SHARD_START, DataParallel, mark_batch, pipeline
 from netcli.gradcheck.cases import Case
@@ -83,6 +83,7 @@ def text(tmp_path, monkeypatch):
 def small_is_large(monkeypatch):
     """Shard all but the smallest arrays."""
     monkeypatch.setattr(collectives, "LARGE_BYTES", 64)
+    monkeypatch.setattr(overlap, "MIN_OVERLAPPED_WORK", 0)
 
 
 @pytest.mark.parametrize("count", [2, 4])  # with seven rows, four ranks leave one with a single row

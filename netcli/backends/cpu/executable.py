@@ -18,7 +18,7 @@ from netcli.backends.cpu.intrinsics.threads import (
     WORKSPACE_AT,
 )
 from netcli.backends.cpu.launcher import SHARD_RUNNER, Job
-from netcli.backends.cpu.pauses import bind_pauses
+from netcli.backends.cpu.pauses import bind_pause
 from netcli.backends.cpu.table import ADDRESS_AT, CLOCK_AT, Output, Table
 from netcli.backends.cpu.tuner import ThreadTuner
 from netcli.compiler.arena import ALIGNMENT, aligned
@@ -60,7 +60,7 @@ class CompiledProgram:
         stops = [pause.barrier_groups for pause in table.pauses]
         spans = pairwise([0, *stops, len(table.barrier_groups)])
         self._jobs = [self._job(table.barrier_groups[start:stop]) for start, stop in spans]
-        self._pauses = bind_pauses(table.pauses, self._words)
+        self._pauses = [bind_pause(pause, self._words) for pause in table.pauses]
 
     def _view(self, output: Output) -> Array:
         size = math.prod(output.shape) * output.dtype.itemsize

@@ -2,7 +2,7 @@
 
 import ctypes
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 import numpy as np
 
@@ -11,18 +11,13 @@ from netcli.compiler.exchanges import Exchange, Wait
 from netcli.graph import Array, Node
 
 
-def bind_pauses(pauses: Sequence[Pause], words: Array) -> list[Callable[[], None]]:
-    """Return a function for each pause. `words` has the operands' addresses, which may change."""
-    return [_bind(pause, pauses[at + 1 : at + 2], words) for at, pause in enumerate(pauses)]
-
-
-def _bind(pause: Pause, following: Sequence[Pause], words: Array) -> Callable[[], None]:
+def bind_pause(pause: Pause, words: Array) -> Callable[[], None]:
+    """`words` has the addresses of the operands, which may change."""
     if isinstance(kernel := pause.kernel, Wait):
         return functools.partial(kernel.exchanges[0].ranks.wait, kernel.pending)
     exchange = functools.partial(_run, kernel, words[pause.addresses])
-    for barrier_groups, wait, _ in following:
-        if barrier_groups == pause.barrier_groups and isinstance(wait, Wait) and not wait.pending:
-            return exchange  # nothing overlaps it, so a thread would only add to its latency
+    if not kernel.is_overlapped:
+        return exchange
     return functools.partial(kernel.ranks.start, exchange, sum(x.nbytes for x in kernel.operands))
 
 

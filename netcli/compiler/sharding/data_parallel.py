@@ -52,6 +52,7 @@ from netcli.system.ranks import Ranks
 SHARD_START = variable("settings/shard_start", (), np.int64)
 # A replicated value's shard is computed from shards of its inputs to this depth, and then sliced.
 MAX_PUSHDOWN_DEPTH = 40
+LAG_BYTES = 2**22  # about so much is computed between an update and the all-gather of its result
 
 
 @dataclass(frozen=True)
@@ -133,9 +134,10 @@ class _Partitioner:
         it. So the tags follow the layers, forward and then back.
         """
         times = self._times()
-        # A result is gathered a little later, so that the exchange before it has time to end.
         tasks = [(times[x], x, each.result) for x, each in self.strategies.items()]
-        tasks += [(times[x] + 1.5, x, each) for x, each in zip(self._results, wanted, strict=True)]
+        # A result is gathered some layers later, so that the exchange before it has time to end.
+        for x, each in zip(self._results, wanted, strict=True):
+            tasks.append((times[x] + 1.5 + LAG_BYTES // max(x.nbytes, 1), x, each))
         for time, node, placement in sorted(tasks, key=lambda task: task[0]):
             is_on_demand = placement is REPLICATE and node in self._regathered
             if time != times[node] or not is_on_demand:
