@@ -48,11 +48,11 @@ def join_ranks(device: str, timeout: float) -> Iterator[Ranks]:
         return
     from netcli.system.mpi.ranks import MpiRanks
 
-    if (ranks := MpiRanks(min_ranks())).count == 1:
+    if (ranks := MpiRanks(min_ranks(), timeout)).count == 1:
         yield SINGLE_PROCESS
     else:
         with (
-            ranks.watch_for_hangs(timeout, functools.partial(_abort_hung_job, ranks, sys.stderr)),
+            ranks.watch_for_hangs(functools.partial(_abort_hung_job, ranks, sys.stderr)),
             _coordinate_ranks(ranks),
         ):
             if device.startswith("cuda"):

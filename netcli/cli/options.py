@@ -20,7 +20,7 @@ as_json = click.option(
 )
 
 MAX_ELEMENTS = 10_000_000  # in a --shape
-MIN_RANK_TIMEOUT = 1.0  # in seconds
+MIN_RANK_TIMEOUT = 2.0  # in seconds
 PLUGIN_FILES = "netcli.plugin_files"  # the key for the plugin paths in `Context.meta`
 
 

@@ -87,7 +87,7 @@ def test_ranks_train_the_ensemble_of_one_process():
     members = "{folds: 2, refit: 1, members: {deep: , linear: {model: [head]}}}"
     settings = ["--set", f"ensemble={members}", "--set", "data.validation=0"]
     settings += ["--set", "train.schedule=cosine"]
-    ended(job(2, *TRAIN, *REFERENCE, *settings))
+    ended(job(2, *TRAIN, *REFERENCE, *settings, prelude=ALL_LARGE))
     train_in_one_process(*settings)
     assert_matches_one_process()
 
@@ -98,6 +98,86 @@ def test_a_checkpoint_resumes_under_another_number_of_ranks():
     netcli(*TRAIN, *REFERENCE, "--resume")
     train_in_one_process()
     assert epochs(RUN) == [pytest.approx(row, rel=1e-7) for row in epochs("alone")]
+
+
+# Every weight but the smallest is sharded, and streamed in several blocks, and so are the rows.
+ALL_LARGE = """
+from netcli.system import streamed
+streamed.BLOCK_ELEMENTS = 7
+from netcli.compiler import collectives, overlap
+from netcli.system import archives, sharded_rows
+collectives.LARGE_BYTES = archives.MIN_STREAMED_BYTES = sharded_rows.MIN_SHARDED_BYTES = 64
+overlap.MIN_OVERLAPPED_WORK = 0
+"""
+NETWORK = "os.environ['MPIR_CVAR_NOLOCAL'] = '1'"  # so that MPICH sees a host for each rank
+WEIGHTS = ["--shard", "weights", "--no-pipeline"]
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ([], "--shard weights divides"),
+        (WEIGHTS, "and optimizer state\n"),
+        (["--pipeline"], "stage"),
+    ],
+    ids=["optimizer", "weights", "pipeline"],
+)
+def test_each_partition_gives_the_checkpoints_of_one_process(options, words):
+    prelude = ALL_LARGE + NETWORK * (options == WEIGHTS)
+    assert words in ended(job(2, *TRAIN, *options, prelude=prelude))
+    train_in_one_process()
+    assert_matches_one_process()
+
+
+def test_a_sharded_run_resumes_under_another_partition():
+    ended(job(3, *TRAIN, *REFERENCE, *WEIGHTS, "--set", "train.steps=5", prelude=ALL_LARGE))
+    resumed = [*TRAIN, *REFERENCE, "--resume", "--set"]
+    ended(job(2, *resumed, "train.epochs=3", "--pipeline", prelude=ALL_LARGE))
+    ended(job(2, *resumed, "train.epochs=4", prelude=ALL_LARGE))
+    train_in_one_process()
+    assert_matches_one_process()
+
+
+def test_a_damaged_weight_is_reported_once_while_it_is_dealt_out():
+    netcli(*TRAIN, *REFERENCE, "--set", "train.epochs=1")
+    arrays = dict(np.load(RUN / "last.npz"))
+    arrays["weights/dense_1/weight"][-1, -1] = np.nan
+    np.savez(RUN / "last.npz", **arrays)
+    process = job(2, *TRAIN, *REFERENCE, *WEIGHTS, "--resume", prelude=PATIENT + ALL_LARGE)
+    assert ended(process, 2).count("weights/dense_1/weight is not finite") == 1
+
+
+@pytest.mark.parametrize(
+    ("action", "hung"),
+    [("os.kill(os.getpid(), signal.SIGSTOP)", 2), ("time.sleep(1e6)", 0)],
+    ids=["stopped", "blocked"],
+)
+def test_a_silent_rank_ends_the_job_within_the_timeout_and_it_resumes(action, hung):
+    prelude = f"""{ALL_LARGE}
+import pathlib, signal, time
+from netcli.training.trainer import Trainer
+shuffle = Trainer.shuffle
+def silent(self, epoch):
+    if (rank, epoch) == ({hung}, 3):
+        {action}
+    shuffle(self, epoch)
+Trainer.shuffle = silent
+"""
+    process = job(3, *TRAIN, *REFERENCE, *WEIGHTS, "--rank-timeout", 8, prelude=prelude)
+    printed = ended(process, 1)
+    assert printed.count("not respond") == 1
+    assert f"Rank {hung} of 3 does not respond within --rank-timeout" in printed
+    with FileLock(RUN / ".lock", timeout=30):
+        assert len(epochs(RUN)) == 2
+    netcli(*TRAIN, *REFERENCE, "--resume")
+    train_in_one_process()
+    assert_matches_one_process()
+
+
+def test_a_rank_that_never_joins_ends_the_job_within_the_timeout():
+    process = job(2, *TRAIN, "--rank-timeout", 2, prelude="import time; time.sleep(1e6 * rank)")
+    assert "Some rank has not joined within --rank-timeout" in process.communicate()[0]
+    assert process.returncode
 
 
 @pytest.mark.parametrize(
@@ -128,7 +208,7 @@ ranks.GRACE_SECONDS, train, save = 0.01, Loop._train, Loop._save_mid_epoch
 Loop._train = lambda *x: (rank and signal.raise_signal(signal.SIGTERM), train(*x))[1]
 Loop._save_mid_epoch = lambda self: (time.sleep(0.5 * (rank == 0)), save(self))
 """
-    printed = ended(job(2, *TRAIN, *REFERENCE, prelude=prelude), 130)
+    printed = ended(job(2, *TRAIN, *REFERENCE, prelude=ALL_LARGE + prelude), 130)
     assert "cannot go on" not in printed
     assert netcli_json("inspect", RUN / "last.npz")["step"] == 1
 
@@ -225,6 +305,7 @@ Trainer.shuffle = failing
 PATIENT = "from netcli.system.mpi import ranks; ranks.GRACE_SECONDS = 60\n"
 OTHER_SEED = "import sys; sys.argv += ['--set', f'seed={rank}']"
 DIVERGING = "model=[dense: 4, expr: 'sqrt(_ + 2.5)', head]"
+DIVERGES = ["--set", DIVERGING, "--set", "train.optimizer={adam: 0.5}"]
 
 
 @pytest.mark.parametrize(
@@ -233,9 +314,12 @@ DIVERGING = "model=[dense: 4, expr: 'sqrt(_ + 2.5)', head]"
         (["--set", "train.batch_size=1"], "", 2, "1 row cannot be shared by 2 ranks"),
         (["--out", "."], "", 2, "already holds a config.yaml"),
         ([], OTHER_SEED, 2, "ranks 0 and 1 do not have the same config"),
-        (["--set", DIVERGING, "--set", "train.optimizer={adam: 0.5}"], "", 1, "`sqrt` gave nan"),
+        (DIVERGES, "", 1, "`sqrt` gave nan"),
+        ([*DIVERGES, "--pipeline"], ALL_LARGE, 1, "`sqrt` gave nan"),
+        (["--pipeline", "--set", "model=[head]"], "", 2, "needs a layer with weights for each"),
+        (["--set", "data.train=absent.csv"], "", 2, "absent.csv does not exist"),
     ],
-    ids=["a small batch", "a taken folder", "two configs", "a divergence"],
+    ids=["batch", "folder", "configs", "divergence", "stage's divergence", "stages", "file"],
 )
 def test_an_error_on_every_rank_is_printed_once(arguments, prelude, status, words):
     printed = ended(job(2, *TRAIN, *REFERENCE, *arguments, prelude=PATIENT + prelude), status)

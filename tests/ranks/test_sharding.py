@@ -1,5 +1,6 @@
 """A step that is sharded among ranks gives the results of one process, whatever the model."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -7,13 +8,24 @@ import pytest
 
 from netcli.backends.cpu.target import cpu_target
 from netcli.compiler import collectives, overlap
+from netcli.compiler.exchanges import Exchange
 from netcli.compiler.plan import LoopKernel, make_plan
 from netcli.compiler.sharding import SHARD_START, DataParallel, mark_batch, pipeline
+from netcli.compiler.sharding.step_time import Speeds
 from netcli.gradcheck.cases import Case
 from netcli.graph import Program, gradients, registry, substitute
 from netcli.ops.gather_scatter import gather, positions
 from netcli.spec import load_config
-from tests.ranks.support import assert_matches_one_process, on_ranks, run_steps
+from netcli.training.parallelism import fastest_partition, partitioned
+from netcli.training.project import Project
+from tests.ranks.support import (
+    MODES,
+    Rendezvous,
+    ThreadRanks,
+    assert_matches_one_process,
+    on_ranks,
+    run_steps,
+)
 from tests.support import ROOT, config_file, slow
 
 pytestmark = pytest.mark.filterwarnings("ignore:.* encountered in:RuntimeWarning")  # in padding
@@ -168,6 +180,70 @@ def test_the_gradients_are_all_reduced_once_in_one_bucket(accumulate):
     *losses, gradients = trainer.ranks.sent
     assert losses == [64] * (accumulate if accumulate > 1 else 0)
     assert 0 <= gradients - 8 * trainer.project.training.parameters < 7 * 64
+
+
+def wide_step(
+    mode, train="{}", model="[{dense: {units: 512, activation: relu}, repeat: 16}, head]"
+):
+    """Return the step of the first of four ranks on a network, without running it."""
+    data = "data: {train: {random: {rows: 64, shape: [512], classes: 3}}}"
+    config = load_config(Path(config_file(f"{data}\nmodel: {model}\ntrain: {train}")))
+    ranks = ThreadRanks(0, Rendezvous(4), is_lazy=True)
+    project = Project.load(config)
+    model = replace(project.model, ranks=ranks)
+    project = replace(project, model=model, training=model.training_step(project.dataset.train))
+    return partitioned(project, None, MODES[mode]).training
+
+
+@pytest.mark.parametrize("train", ["{}", "{accumulate: 2}", "{clip_norm: 1}"])
+def test_sharded_weights_are_never_all_gathered_at_once(train):
+    training = wide_step("weights", train.replace("{", "{batch_size: 8, "))
+    weights = 4 * training.parameters
+    assert training.state_bytes < 0.26 * 3 * weights
+    # A rank's part of the gradients is a quarter, and twice that while they accumulate.
+    assert make_plan(training.program, cpu_target(2)).arena.size < 0.9 * weights
+
+
+def test_gradients_are_exchanged_during_the_backward_pass():
+    kernels = make_plan(wide_step("optimizer").program, cpu_target(2)).kernels
+    starts = [at for at, x in enumerate(kernels) if isinstance(x, Exchange) and x.is_overlapped]
+    products = [at for at, x in enumerate(kernels) if x.code.operations]
+    assert len(starts) > 24
+    assert sum(at > starts[0] for at in products) > len(products) / 2
+
+
+@pytest.mark.parametrize("sparse", [False, True])
+def test_only_the_rows_of_a_table_that_a_batch_touches_are_exchanged(sparse):
+    text = TOKENS + "model: [embedding: {units: 16, vocabulary: 50000}, head]"
+    settings = ["train.batch_size=8", f"train.sparse_embeddings={sparse}"]
+    config = load_config(Path(config_file(text)), settings)
+
+    def run(ranks):
+        trainer = run_steps(config, ranks, mode="weights")
+        before = ranks.traffic + sum(ranks.sent)
+        trainer.run(1)
+        return ranks.traffic + sum(ranks.sent) - before, trainer.weights[
+            "weights/embedding_1/weight"
+        ]
+
+    for sent, table in on_ranks(2, run):
+        assert table.shape == (25000, 16)
+        assert sent < table.nbytes / 50
+
+
+@pytest.mark.parametrize(
+    ("bandwidth", "model", "name"),
+    [
+        (1e8, "[{dense: 512, repeat: 8}, head]", "pipeline"),
+        (1e11, "[{dense: 512, repeat: 8}, head]", "weights"),
+        (1e8, "[dense: 4096, dense: 4, dense: 4, dense: 4, head]", "weights"),  # unevenly held
+    ],
+)
+def test_a_pipeline_is_chosen_on_a_slow_link(bandwidth, model, name):
+    training = wide_step("weights", "{batch_size: 64}", model)
+    speeds = Speeds(1e10, 1e11, bandwidth, latency=1e-6, copy_rate=1e11)
+    training.partition.ranks.run_and_broadcast = lambda function: function()
+    assert fastest_partition(training, training.partition, speeds).name == name
 
 
 @pytest.mark.parametrize("op", [op for op in registry.values() if op.samples], ids=str)

@@ -13,6 +13,7 @@ from netcli.graph.traversal import sources_of
 
 PRODUCT_EFFICIENCY = 0.8  # of the peak rate
 ELEMENT_OPERATIONS = 4  # that take as long as one elementwise op, most of which are fused
+WINOGRAD_GAIN = 2  # of a typical convolution, after its transforms
 CACHED_BYTES = 2**20  # a smaller operand costs no memory traffic
 
 
@@ -46,7 +47,7 @@ def compute_seconds(node: Node, speeds: Speeds) -> float:
             _operations(node) / (PRODUCT_EFFICIENCY * speeds.operations) + traffic / speeds.memory
         )
     if isinstance(form, Elementwise | Reduction | Routine):
-        return ELEMENT_OPERATIONS * min(node.inputs[-1:], default=node).size / speeds.operations
+        return ELEMENT_OPERATIONS * max(x.size for x in (node, *node.inputs)) / speeds.operations
     return 0.0
 
 
@@ -56,7 +57,8 @@ def _operations(product: Node) -> int:
         return 2 * product.size * first.shape[-1]
     roles = {"_conv_image": (first, second), "_conv_kernel": (second, product)}
     output, kernel = roles.get(product.op.name, (product, second))
-    return 2 * output.size * kernel.size // kernel.shape[-1]
+    direct = 2 * output.size * kernel.size // kernel.shape[-1]
+    return direct // WINOGRAD_GAIN if kernel.shape[0] > 1 else direct
 
 
 def sent_bytes(node: Node) -> float:

@@ -37,6 +37,10 @@ def _has_slurm_mpi() -> bool:
     )
 
 
+def launched_rank() -> int:
+    return max(map(_integer_variable, LAUNCHER_VARIABLES))
+
+
 def min_ranks() -> int:
     """Return how many ranks the environment proves were launched, without loading MPI.
 
@@ -44,8 +48,7 @@ def min_ranks() -> int:
     """
     sizes = [name for names in LAUNCHER_VARIABLES.values() for name in names]
     sizes += [*LOCAL_SIZE_VARIABLES, *([SLURM_SIZE_VARIABLE] if _has_slurm_mpi() else [])]
-    rank = max(map(_integer_variable, LAUNCHER_VARIABLES))
-    return max(rank + 1, *map(_integer_variable, sizes))
+    return max(launched_rank() + 1, *map(_integer_variable, sizes))
 
 
 def needs_mpi() -> bool:

@@ -18,7 +18,8 @@ from netcli.errors import input_error
 from netcli.system.extras import from_extra
 from netcli.system.interrupts import STOP_SIGNALS, uninterrupted
 from netcli.system.machine import allowed_cores, usable_cores
-from netcli.system.mpi.watchdog import Hang, Watchdog
+from netcli.system.mpi.launchers import launched_rank
+from netcli.system.mpi.watchdog import Hang, Watchdog, killed_after
 from netcli.system.ranks import Ranks, RootRankError, Value
 
 POLL_SECONDS = 1e-5
@@ -55,9 +56,13 @@ def _messages(array: np.ndarray) -> Iterator[np.ndarray]:
 
 
 class MpiRanks(Ranks):
-    def __init__(self, min_count: int) -> None:
+    def __init__(self, min_count: int, timeout: float) -> None:
         """`min_count` is how many ranks the launcher is known to have started."""
-        with _default_signal_handlers():  # there is nothing to save yet
+        self._timeout = timeout - OUTPUT_SECONDS
+        late = (
+            f"Some rank has not joined within --rank-timeout, so rank {launched_rank()} gives up."
+        )
+        with _default_signal_handlers(), killed_after(self._timeout, late):  # nothing is unsaved
             self._join(min_count)
 
     def _join(self, min_count: int) -> None:
@@ -96,13 +101,11 @@ class MpiRanks(Ranks):
         self.cores = max(1, min(usable_cores(), shared // len(neighbours)))
         self._is_oversubscribed = len(neighbours) > shared
 
-    def watch_for_hangs(
-        self, timeout: float, on_hang: Callable[[Hang], object]
-    ) -> AbstractContextManager[None]:
-        """In the block, a thread calls `on_hang` if a rank is silent for `timeout` seconds."""
+    def watch_for_hangs(self, on_hang: Callable[[Hang], object]) -> AbstractContextManager[None]:
+        """In the block, a thread calls `on_hang` if a rank is silent for the timeout."""
         if not self._has_threads:
             return nullcontext()
-        return self._watchdog.running(timeout - OUTPUT_SECONDS, on_hang)
+        return self._watchdog.running(self._timeout, on_hang)
 
     def start(self, communicate: Callable[[], None], nbytes: int) -> None:
         """MPI moves data only while it is being called, so a thread keeps calling it."""

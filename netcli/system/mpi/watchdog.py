@@ -1,7 +1,10 @@
 """A watchdog that ends a job in which a rank goes silent."""
 
+import os
 import signal
 import socket
+import subprocess
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -24,6 +27,14 @@ MAX_WAIT_SECONDS = 300.0  # in one collective, since a rank in an endless loop s
 MIN_CPU_FRACTION = 0.01  # of a core; a rank that uses less is not working
 MIN_BANDWIDTH = 1e7  # bytes a second, at which a large collective still counts as work
 
+# It ends early if its parent does, which closes its input.
+_KILLER = """
+import os, signal, sys, threading
+threading.Thread(target=lambda: (os.read(0, 1), os._exit(0)), daemon=True).start()
+threading.Event().wait(float(sys.argv[1]))
+print(sys.argv[3], file=sys.stderr, flush=True)
+os.kill(int(sys.argv[2]), signal.SIGTERM)
+"""
 _IS_STOPPING = b"\0", b"\1"  # they outlive the sends, which nothing waits for
 
 
@@ -38,6 +49,20 @@ class _State(IntEnum):
 class Hang(NamedTuple):
     ranks: list[int]  # that do not respond; none if all wait for each other
     is_after_signal: bool
+
+
+@contextmanager
+def killed_after(seconds: float, message: str) -> Iterator[None]:
+    """Kill this process, with a message, if the block lasts so long.
+
+    Another process does it, since MPI holds the GIL while the ranks join.
+    """
+    command = [sys.executable, "-ISc", _KILLER, str(seconds), str(os.getpid()), message]
+    with subprocess.Popen(command, stdin=subprocess.PIPE) as killer:
+        try:
+            yield
+        finally:
+            killer.kill()
 
 
 class Watchdog:
