@@ -114,6 +114,15 @@ def map_shards(array: np.ndarray, function: Callable[[np.ndarray], np.ndarray]) 
     return array.remote.call_all(call)[0]
 
 
+def append_rows(array: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """Return `array` and then `rows`. If it is sharded, the last rank holds them."""
+    if not isinstance(array, ShardedRows):
+        return np.concatenate([array, rows])
+    ranks, bounds = array.remote.ranks, (*array.bounds[:-1], len(array) + len(rows))
+    local = np.concatenate([array.local, rows]) if ranks.index == ranks.count - 1 else array.local
+    return ShardedRows.of(array.remote, local, bounds)
+
+
 def gather_mapped(array: np.ndarray, function: Callable[[np.ndarray], Any]) -> Any:
     """Like `map_shards`, with the whole result on every rank. It may be None on them all."""
     own = function(local_rows(array))

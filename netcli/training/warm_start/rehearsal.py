@@ -21,6 +21,7 @@ from netcli.graph import Array
 from netcli.inference.explainer import column_owners, stored_background
 from netcli.inference.runner import Runner
 from netcli.readers.column import sample_indices
+from netcli.system.sharded_rows import append_rows
 
 ROWS_FOR_EACH_NEW = 2
 MAX_ROWS, MAX_VALUES = 8192, 2**20  # which a checkpoint stores, so that the run can resume
@@ -76,7 +77,7 @@ def with_rehearsal(dataset: Dataset, rehearsal: Rehearsal) -> Dataset:
         own = train.groups.values.max() + 1 + np.arange(count)
         fields, added = [*fields, train.groups], [*added, own]
     longer = {
-        id(field.values): Field(np.concatenate([field.values, rows.astype(field.values.dtype)]))
+        id(field.values): Field(append_rows(field.values, rows.astype(field.values.dtype)))
         for field, rows in zip(fields, added, strict=True)
     }
 
