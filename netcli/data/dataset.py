@@ -8,7 +8,7 @@ import numpy as np
 from netcli.data.preprocessor import Preprocessor
 from netcli.data.split_record import SplitRecord
 from netcli.system.mapped import is_mapped, take_mapped
-from netcli.system.sharded_rows import ShardedRows, local_rows
+from netcli.system.sharded_rows import local_rows
 
 MIN_STAGED_ROW_BYTES = 1024
 
@@ -36,8 +36,8 @@ class Field:
 
     @property
     def is_sharded(self) -> bool:
-        """Whether each rank holds some of `values`. All the ranks must then read it together."""
-        return isinstance(self.values, ShardedRows)
+        """Whether `values` are `ShardedRows`, which all the ranks must read together."""
+        return not isinstance(self.values, np.ndarray)
 
     @property
     def local_values(self) -> np.ndarray:

@@ -29,6 +29,7 @@ from netcli.data.shards import deal_out, encode_in_parts
 from netcli.data.shift import fit_profiles, shift_warnings
 from netcli.data.sources.reading import SourceReader
 from netcli.data.sources.stored_selector import StoredSelector
+from netcli.data.sources.table_parts import reading_in_parts
 from netcli.data.split_record import WHOLE, Parts, SplitRecord, in_source_order, parts_to_codes
 from netcli.data.structure import Structure
 from netcli.data.summary import (
@@ -110,7 +111,7 @@ class Loader(TrainingSource):
         locate, seed = partial(self.locate, name), (self.seed, RANDOM_STREAMS[name])
         reader = SourceReader(source, StoredSelector(preprocessor), self.data.root, locate, seed)
         remote = self.remote_for(kind_of(preprocessor))
-        loaded = _load_other(replace(reader, remote=remote), preprocessor, name, self.allocate)
+        loaded = _load_other(reader, preprocessor, name, self.allocate, remote)
         self.images.extend(_listed_images(loaded.rows, preprocessor))
         return loaded
 
@@ -241,15 +242,22 @@ def split_digest(split: Split) -> str:
 
 
 def _load_other(
-    reader: SourceReader, preprocessor: Preprocessor, name: str, allocate: Allocator
+    reader: SourceReader,
+    preprocessor: Preprocessor,
+    name: str,
+    allocate: Allocator,
+    remote: Remote | None = None,
 ) -> LoadedSplit:
     kind = kind_of(preprocessor)
-    rows = kind.read_new(replace(reader, allocate=Allocator(PARSED_FRACTION)), preprocessor)
+    reader = replace(
+        reader, allocate=Allocator(PARSED_FRACTION), read_parts=reading_in_parts(remote)
+    )
+    rows = kind.read_new(reader, preprocessor)
     trained, preprocessor = preprocessor, with_source_formats(preprocessor, rows.columns)
     rows = rows.with_warnings(*order_warnings(trained, preprocessor))
     rows = kind.prepare(rows, preprocessor.targets, preprocessor)
     parts = {name: np.arange(len(rows))}
-    splits, skipped = _make_splits(rows, preprocessor, parts, allocate, reader.remote)
+    splits, skipped = _make_splits(rows, preprocessor, parts, allocate, remote)
     split = splits[name]
     checks = shift_warnings(preprocessor, rows, split.input_values)
     for column in rows.named(preprocessor.group) if kind.samples_are_rows else ():

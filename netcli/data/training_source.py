@@ -16,6 +16,7 @@ from netcli.data.preprocessor import Preprocessor
 from netcli.data.rows import Rows
 from netcli.data.sources.config_selector import ConfigSelector
 from netcli.data.sources.reading import SourceReader
+from netcli.data.sources.table_parts import reading_in_parts
 from netcli.data.split_choice import SplitChooser
 from netcli.data.split_record import Parts, SplitRecord, codes_to_parts, in_source_order
 from netcli.data.splits import split_source
@@ -82,7 +83,7 @@ class TrainingSource:
             partial(self.locate, "train"),
             (self.seed, RANDOM_STREAMS["train"]),
             Allocator(PARSED_FRACTION),
-            self.remote_for(kind_for(self.data)),
+            reading_in_parts(self.remote_for(kind_for(self.data))),
         )
         return kind_for(self.data).read_training(reader, self.data)
 

@@ -254,7 +254,10 @@ class Trainer:
     def run(self, steps: int) -> float:
         """Run `steps` steps, and return the seconds that the slowest rank took."""
         start, has_fault = time.perf_counter(), False
-        compiled, end = self._load_steps(), (step := self.steps_done) + steps
+        compiled = self._load_steps()
+        # Looking the count up would cost a GPU a download, so only what depends on it does.
+        step = self.steps_done if self.batching.staged_steps or len(compiled) > 1 else 0
+        end = step + steps
         while step < end:
             count = self._feed.stage(self.arrays, step, 1 if len(compiled) > 1 else end - step)
             group = self._step_groups[step % len(self._step_groups)] if len(compiled) > 1 else 0

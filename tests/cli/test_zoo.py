@@ -28,11 +28,11 @@ def loss_of_three_steps(path, device):
     project = Project.load(load_config(path, overrides))
     assert [warning for warning in project.warnings if "target" not in warning] == []
     trainer = Trainer(project, load_backend(device))
-    first = {name: array.copy() for name, array in trainer.state.items()}
+    first = {name: array.copy() for name, array in trainer.weights.items()}
     trainer.shuffle(1)
     trainer.run(3)
     matrices = [name for name in first if name.endswith("weight")]
-    assert all((trainer.state[name] != first[name]).any() for name in matrices)
+    assert all((trainer.weights[name] != first[name]).any() for name in matrices)
     return trainer.loss_total
 
 

@@ -96,7 +96,7 @@ def test_a_formula_is_scored_alike_at_any_batch_size_noise_included():
     scores = []
     for size in (1, 3, 32):
         trainer = Trainer(project(text, f"train.batch_size={size}"), load_backend("reference"))
-        scores.append(trainer.scorer.measure(trainer.state, trainer.project.dataset.validation))
+        scores.append(trainer.scorer.measure(trainer.weights, trainer.project.dataset.validation))
     assert scores[1:] == [pytest.approx(scores[0], rel=1e-5)] * 2
     assert "rmse" in scores[0]
 

@@ -135,8 +135,11 @@ def test_captions_beside_images_leave_a_folder_one_of_images():
     assert load("all").preprocessor.image_inputs == ["x"]
 
 
-def test_a_folder_is_never_cached():
-    assert cache_entry(spec(reviews())) is None
+def test_a_changed_file_gives_a_folder_another_cache_entry():
+    before = cache_entry(data := spec(reviews()))
+    assert cache_entry(data) == before
+    next(Path("reviews").rglob("*.txt")).write_text("changed")
+    assert cache_entry(data) != before
 
 
 def test_init_finds_the_splits():

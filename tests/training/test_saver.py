@@ -10,6 +10,7 @@ from netcli.training.saver import MAX_DELAY_SECONDS, MAX_UNSAVED_SECONDS, Saver
 @dataclass
 class State:
     arrays: dict
+    is_sharded: bool = False
 
 
 class Folder:

@@ -16,7 +16,7 @@ from netcli.data.sources.arrays import archive_rows, matrix_rows, paired_rows, r
 from netcli.data.sources.folders import labelled_folder
 from netcli.data.sources.masks import folders_to_score, mask_rows, without_masks
 from netcli.data.sources.selector import Selector
-from netcli.data.sources.tables import table_rows
+from netcli.data.sources.tables import ReadParts, table_rows
 from netcli.data.sources.text_folders import is_text_source, text_rows
 from netcli.errors import (
     InputError,
@@ -52,7 +52,6 @@ from netcli.readers.masks import MASK_HEADER, MaskCells
 from netcli.readers.table import Allocate, TableOptions
 from netcli.readers.table_folders import is_joined_source
 from netcli.spec.sources import FileSource, MemorySource, PairSource, RandomSource, Source
-from netcli.system.remote import Remote
 
 _ONCE_IN_MEMORY = re.compile(r"<(train|validation|test) data>")  # as a run records such a source
 
@@ -73,7 +72,7 @@ class SourceReader:
     locate: Locate = nowhere
     seed: tuple[int, int] = (0, 0)  # for a random source
     allocate: Allocate = np.empty
-    remote: Remote | None = None  # to the ranks that read a large table together
+    read_parts: ReadParts | None = None
 
     def read(self) -> Rows:
         (rows,) = self.read_blocks(in_blocks=False)
@@ -106,10 +105,10 @@ class SourceReader:
         if not isinstance(source, MemorySource):
             source = source.model_copy(update={"path": self.root / source.path})
             if is_joined_source(source.path):
-                return table_rows(source, self.selector, self.allocate, in_blocks, self.remote)
+                return table_rows(source, self.selector, self.allocate, in_blocks, self.read_parts)
         are_texts = not isinstance(source, MemorySource) and is_text_source(source, self.selector)
         if not are_texts and self._is_table(source):
-            return table_rows(source, self.selector, self.allocate, in_blocks, self.remote)
+            return table_rows(source, self.selector, self.allocate, in_blocks, self.read_parts)
         for option in source.table_options:
             raise input_error(
                 f"`{option}` is for tables, not for {source.path}", self.locate(option)

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from netcli.data.memory import PARSED_FRACTION, Allocator
+from netcli.data.sources.tables import ReadParts
 from netcli.errors import input_error
 from netcli.readers.column import Cells, NumberCells, TextCells, factorize
 from netcli.readers.formats import open_table
@@ -22,23 +23,25 @@ from netcli.system.threads import prefetch
 MAX_SHARED_TEXTS = 0.05  # for each row; every rank needs a column's dictionary to encode it
 
 
-def is_worth_dividing(path: Path) -> bool:
-    return sum(_file_sizes(path)) >= sharded_rows.MIN_SHARDED_BYTES
+def reading_in_parts(remote: Remote | None) -> ReadParts | None:
+    return partial(_read_in_parts, remote) if remote else None
 
 
-def read_in_parts(
+def _read_in_parts(
     remote: Remote,
     path: Path,
     options: TableOptions,
     opened: TableFile,
     positions: Sequence[int],
     as_text: Collection[int],
-) -> Table:
+) -> Table | None:
     """Return all the rows of `opened`, with cells that are fetched from the ranks as they are read.
 
-    Rank 0 calls this while it leads.
+    Return None for a small table. Rank 0 calls this while it leads.
     """
     count, sizes = remote.ranks.count, _file_sizes(path)
+    if sum(sizes) < sharded_rows.MIN_SHARDED_BYTES:
+        return None
     parts = [replace(options, part=(index, count)) for index in range(count)]
     read = remote.call([partial(_read, remote, path, sizes, x, positions, as_text) for x in parts])
     for _, summary in read:

@@ -1,8 +1,9 @@
 """A table, in a file or in memory, as `Rows`."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from itertools import chain, islice
+from pathlib import Path
 
 import numpy as np
 
@@ -10,7 +11,6 @@ from netcli.data.fingerprint import digest_columns
 from netcli.data.layout import MAIN_INPUT, Layout
 from netcli.data.rows import Rows
 from netcli.data.sources.selector import Selector
-from netcli.data.sources.table_parts import is_worth_dividing, read_in_parts
 from netcli.data.tasks import MAX_WHOLE_CLASSES
 from netcli.data.times import require_oldest_first
 from netcli.errors import Place, counted, input_error, listed, quoted
@@ -32,8 +32,10 @@ from netcli.readers.table import (
 from netcli.readers.text import is_unicode
 from netcli.readers.wide import melted
 from netcli.spec.sources import FileSource, MemorySource
-from netcli.system.remote import Remote
 from netcli.system.threads import prefetch
+
+# Has several ranks read some positions of a table, some as text. None if it is too small for that.
+ReadParts = Callable[[Path, TableOptions, TableFile, Sequence[int], Collection[int]], Table | None]
 
 
 def open_source(source: FileSource, selector: Selector) -> TableFile:
@@ -96,12 +98,9 @@ def table_rows(
     selector: Selector,
     allocate: Allocate,
     in_blocks: bool,
-    remote: Remote | None = None,
+    read_parts: ReadParts | None = None,
 ) -> Iterator[Rows]:
-    """Yield all the rows at once, or else `in_blocks` of a few megabytes. Decisions come last.
-
-    With `remote`, other ranks read and hold parts of a large table.
-    """
+    """Yield all the rows at once, or else `in_blocks` of a few megabytes. Decisions come last."""
     opened = open_source(source, selector)
     file, layout = opened.file, selector.select_columns(opened.file, opened.header, opened.width)
     layout = _without_nested(opened, layout, selector)
@@ -156,9 +155,9 @@ def table_rows(
 
     labelled = (at for at in layout.target_positions if not _is_measured(opened, at))
     wanted = list(names), spelled.union(labelled)
-    if remote and not source.wide and is_worth_dividing(source.path):
-        options = _options(source, selector)
-        rows = to_rows(read_in_parts(remote, source.path, options, opened, *wanted))
+    divide = None if source.wide else read_parts
+    if whole := divide and divide(source.path, _options(source, selector), opened, *wanted):
+        rows = to_rows(whole)
     elif in_blocks:
         blocks = opened.read(*wanted)
         # The first block is small, and more rows show better how the numbers are written.
