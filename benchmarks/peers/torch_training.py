@@ -27,7 +27,7 @@ class Mode(StrEnum):
     COMPILED = "Python wrapper"
     COMPILED_WITH_CPP_WRAPPER = "C++ wrapper"
     CAPTURED = "CUDA graph"
-    ONE_BUCKET = "one bucket"
+    LARGE_BUCKETS = "25 MB buckets"
     SMALL_BUCKETS = "small buckets"
     KEPT = "weights kept"
     KEPT_AND_TUNED = "weights kept and tuned"
@@ -35,7 +35,10 @@ class Mode(StrEnum):
     RESHARDED_AND_TUNED = "weights resharded and tuned"
 
 
-BUCKET_MEGABYTES = {Mode.ONE_BUCKET: 25, Mode.SMALL_BUCKETS: 1}  # small ones overlap with backward
+BUCKET_MEGABYTES = {
+    Mode.LARGE_BUCKETS: 25,
+    Mode.SMALL_BUCKETS: 1,
+}  # small ones overlap with backward
 FSDP_OPTIONS = {
     Mode.KEPT: {"reshard": False, "tuned": False},
     Mode.KEPT_AND_TUNED: {"reshard": False, "tuned": True},

@@ -24,6 +24,9 @@ from netcli.readers.table_folders import table_files
 from netcli.spec.data import DataSpec
 from netcli.spec.sources import FileSource, PairSource, Source
 from netcli.system.mapped import byte_blocks
+from netcli.system.ranks import SINGLE_PROCESS, Ranks
+from netcli.system.remote import Remote
+from netcli.system.sharded_rows import ShardedRows, local_rows
 
 MAX_ENTRIES = 3  # the most recently used
 _GROUPS = ("inputs", "targets")
@@ -31,10 +34,10 @@ _OPTIONAL = ("weights", "groups", "origins")
 FORMAT = 4
 
 
-def cache_entry(data: DataSpec, *settings: object) -> Path | None:
+def cache_entry(data: DataSpec, *settings: object, ranks: Ranks = SINGLE_PROCESS) -> Path | None:
     """Return the folder for these data and settings, if every source is in files that exist.
 
-    Its name starts with a digest of the training source's path.
+    Its name starts with a digest of the training source's path. Each rank has a cache of its own.
     """
     paths: list[Path] = []
     for source in (data.train, *data.holdouts.values()):
@@ -49,8 +52,8 @@ def cache_entry(data: DataSpec, *settings: object) -> Path | None:
         stamp = _stamp(file for path in paths for file in _files_in(path))
     except (OSError, RuntimeError, InputError):  # loading will say why
         return None
-    keys = paths[0], (__version__, FORMAT, stamp, data.model_dump(), settings)
-    return data_folder() / "-".join(digest([ascii(key).encode()])[:16] for key in keys)
+    keys = paths[0], (__version__, FORMAT, stamp, data.model_dump(), settings, ranks.count)
+    return data_folder(ranks.index) / "-".join(digest([ascii(key).encode()])[:16] for key in keys)
 
 
 def _files_in(path: Path) -> list[Path]:
@@ -67,7 +70,7 @@ def _stamp(files: Iterable[Path]) -> str:
     return digest(ascii(each).encode() for each in facts)
 
 
-def read_cached(entry: Path, is_trusted: bool = False) -> Dataset | None:
+def read_cached(entry: Path, remote: Remote, is_trusted: bool = False) -> Dataset | None:
     """Return the cached dataset, unless it is absent, stale or damaged. Kernels check no bounds.
 
     An entry that this process has just written `is_trusted`.
@@ -84,6 +87,8 @@ def read_cached(entry: Path, is_trusted: bool = False) -> Dataset | None:
         return None
     with suppress(OSError):
         entry.touch()
+    for at, bounds in index["bounds"]:
+        arrays[at] = ShardedRows.of(remote, arrays[at], bounds)
 
     def field(number: int, span: list[int] | None, is_range: bool) -> Field:
         return Field(arrays[number], (range(*span) if is_range else tuple(span)) if span else None)
@@ -146,14 +151,18 @@ def write_cached(entry: Path, dataset: Dataset, images: Sequence[Path] = ()) -> 
     index |= {"preprocessor": dataset.preprocessor.model_dump(mode="json"), "splits": splits}
     index["record"] = {name: number(x) for name, x in dataset.record.to_arrays().items()}
     index |= {"arrays": len(arrays), "images": [str(path.absolute()) for path in images]}
+    numbered = enumerate[object](arrays.values())
+    index["bounds"] = [(at, x.bounds) for at, x in numbered if isinstance(x, ShardedRows)]
+    own = [*map(local_rows, arrays.values())]
     try:
+        entry.parent.mkdir(parents=True, exist_ok=True)
         text = json.dumps(index | {"stamp": _stamp(map(Path, index["images"]))})
         _evict(entry)
         with tempfile.TemporaryDirectory(dir=entry.parent) as folder:
             (partial := Path(folder, "entry")).mkdir()
-            for at, array in enumerate(arrays.values()):
+            for at, array in enumerate(own):
                 _save(partial / f"{at}.npy", array)
-            (partial / "index.json").write_text(f"{text}\n{_checksum(text, [*arrays.values()])}")
+            (partial / "index.json").write_text(f"{text}\n{_checksum(text, own)}")
             partial.rename(entry)
     except OSError:
         return False

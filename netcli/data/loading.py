@@ -49,6 +49,7 @@ from netcli.errors import InputError, Locate, counted, nowhere
 from netcli.readers.folders import image_paths
 from netcli.spec.data import DataSpec, Fold
 from netcli.spec.sources import RandomSource, Source
+from netcli.system.mapped import is_mapped
 from netcli.system.ranks import SINGLE_PROCESS, Ranks
 from netcli.system.remote import Remote
 from netcli.system.threads import in_background
@@ -212,21 +213,33 @@ def load_dataset(
     With several `ranks`, the first makes every decision as one process would, and each of them
     ends up with its own part of the rows.
     """
-    stored = precedent.preprocessor.layout if precedent.preprocessor else None
-    if ranks.count > 1:
-        loader = Loader(data, seed, locate, stored, remote := Remote(ranks))
-        return remote.lead(lambda: deal_out(remote, loader.load(needs_target, precedent)))
-    entry = None if precedent.earlier else cache_entry(data, seed, needs_target)
-    if entry and (cached := read_cached(entry)) and _follows(cached, precedent):
+    entry = None if precedent.earlier else cache_entry(data, seed, needs_target, ranks=ranks)
+    cached = read_cached(entry, Remote(ranks)) if entry else None
+    if _is_on_all(cached if cached and _follows(cached, precedent) else None, ranks) and cached:
         return _with_cache_line(cached, f"reusing the rows in {entry}")
-    dataset = (loader := Loader(data, seed, locate, stored)).load(needs_target, precedent)
-    if not loader.allocate.has_spilled:
-        return dataset
-    if entry and precedent == NO_PRECEDENT and write_cached(entry, dataset, loader.images):
-        dataset, where = read_cached(entry, is_trusted=True) or dataset, f"kept in {entry}"
+    stored = precedent.preprocessor.layout if precedent.preprocessor else None
+    if ranks.count == 1:
+        dataset = (loader := Loader(data, seed, locate, stored)).load(needs_target, precedent)
     else:
-        where = "read from a scratch file"
-    return _with_cache_line(dataset, f"too large for memory, so the rows are {where}")
+        loader = Loader(data, seed, locate, stored, remote := Remote(ranks))
+        dataset = remote.lead(lambda: deal_out(remote, loader.load(needs_target, precedent)))
+    splits = dataset.splits.values()
+    fields = (x for split in splits for x in (*split.inputs.values(), *split.targets.values()))
+    if not ranks.all_reduce_max(any(is_mapped(x.local_values) for x in fields)):
+        return dataset
+    is_new, cached = precedent == NO_PRECEDENT, None
+    if entry and is_new and write_cached(entry, dataset, loader.images):
+        cached = read_cached(entry, Remote(ranks), is_trusted=True)
+    if _is_on_all(cached, ranks) and cached:
+        return _with_cache_line(cached, f"too large for memory, so the rows are kept in {entry}")
+    return _with_cache_line(
+        dataset, "too large for memory, so the rows are read from a scratch file"
+    )
+
+
+def _is_on_all(cached: Dataset | None, ranks: Ranks) -> bool:
+    """Return whether every rank has found its part of one dataset, or none has."""
+    return len(set(ranks.all_gather(cached and cached.fingerprint))) == 1
 
 
 def load_source(source: Source, preprocessor: Preprocessor) -> LoadedSplit:
@@ -283,7 +296,7 @@ def _listed_images(rows: Rows, preprocessor: Preprocessor) -> Iterator[Path]:
     for name in preprocessor.image_inputs:
         for column in values if isinstance(values := rows.inputs[name], list) else ():
             paths = image_paths(column.file, column.factorize()[0])
-            yield from (path for path in paths if not path.is_relative_to(rows.file))
+            yield from (x for x in paths if ".." in x.parts or not x.is_relative_to(rows.file))
 
 
 def _with_profiles(fitted: Fitted, train: Split) -> Fitted:

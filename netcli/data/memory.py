@@ -25,7 +25,6 @@ class Allocator:
 
     def __init__(self, fraction: float) -> None:
         self._room = fraction * usable_memory()
-        self.has_spilled = False
 
     def __call__(self, shape: tuple[int, ...], dtype: type) -> np.ndarray:
         if (nbytes := math.prod(shape) * np.dtype(dtype).itemsize) <= self._room:
@@ -37,7 +36,6 @@ class Allocator:
                 f"these data need {size(nbytes)}, which fit neither in memory nor in {folder}",
                 help="make room, or set NETCLI_CACHE_DIR to a folder on another disk",
             )
-        self.has_spilled = True
         with tempfile.TemporaryFile(dir=folder) as file:  # it lasts for as long as it is mapped
             return np.asarray(np.memmap(file, dtype, "w+", shape=shape))
 
@@ -45,8 +43,8 @@ class Allocator:
 MAX_BLOCK_VALUES = 2**22
 
 
-def data_folder() -> Path:
-    return cache_folder() / "data"
+def data_folder(rank: int = 0) -> Path:
+    return cache_folder() / (f"data-{rank}" if rank else "data")
 
 
 def usable_memory() -> float:

@@ -27,14 +27,14 @@ def encode_in_parts(remote: Remote, rows: Rows, preprocessor: Preprocessor) -> d
     for name, fitted in preprocessor.inputs.items():
         if isinstance(columns := rows.inputs[name], np.ndarray):
             continue
-        read = next((x for x in map(_vector, columns) if isinstance(x, ShardedRows)), None)
+        vectors = (x for x in map(_vector, columns) if isinstance(x, ShardedRows))
         bounds = remote.ranks.shard_bounds(len(rows))
-        if read is not None:
-            bounds = tuple(rows.source_indices.searchsorted(read.bounds).tolist())
+        if parsed := next((x.bounds for x in vectors), None):
+            bounds = tuple(rows.source_indices.searchsorted(parsed).tolist())
         elif len(rows) * math.prod(fitted.row_shape) < sharded_rows.MIN_SHARDED_BYTES:
             continue
         if np.diff(bounds).all():
-            parts = _divide(rows, columns, bounds, read.bounds if read else bounds)
+            parts = _divide(rows, columns, bounds, parsed or bounds)
             calls = [partial(_encode, remote, fitted, x, rows.file, bounds) for x in parts]
             values, dtypes = zip(*remote.call(calls), strict=True)
             dtype = np.result_type(*dtypes)
@@ -47,11 +47,11 @@ def _vector(column: Column) -> object:
 
 
 def _divide(
-    rows: Rows, columns: list[Column], bounds: tuple[int, ...], read: tuple[int, ...]
+    rows: Rows, columns: list[Column], bounds: tuple[int, ...], parsed: tuple[int, ...]
 ) -> list[list[Column]]:
-    """Return each rank's columns. Those that it has `read` refer to the cells that it holds."""
+    """Return each rank's columns. Those that it has `parsed` refer to the cells that it holds."""
     parts = []
-    for (start, stop), (first, last) in zip(pairwise(bounds), pairwise(read), strict=True):
+    for (start, stop), (first, last) in zip(pairwise(bounds), pairwise(parsed), strict=True):
         part, taken = [], None if rows.indices is None else rows.indices[start:stop] - first
         all_lines, own_lines = None, rows.lines[start:stop]
         for column in columns:

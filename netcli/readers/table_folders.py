@@ -106,8 +106,13 @@ def _walk(root: Path) -> Iterator[Path]:
         if any(x.is_relative_to(root) and x.samefile(folder) for x in Path(folder).parents):
             folders.clear()  # a link that leads back up
             continue
-        folders[:] = [name for name in folders if not is_system_name(name)]
+        folders[:] = [x for x in folders if not (is_system_name(x) or _is_run(Path(folder, x)))]
         yield from (Path(folder, name) for name in files if not is_system_name(name))
+
+
+def _is_run(folder: Path) -> bool:
+    """Whether netcli trains in a folder, whose `metrics.csv` is then no part of the data."""
+    return all((folder / name).is_file() for name in ("config.yaml", "metrics.csv"))
 
 
 def _is_data(name: Path) -> bool:

@@ -85,7 +85,7 @@ class Archive:
             if not ZIP_MAGIC.startswith(file.read(len(ZIP_MAGIC))):
                 raise self._wrong_format_error(path, "it is not an npz file")
             npz = Npz(file)
-            self._check_limits(npz, path)
+            self._check_limits(npz, path, prefixes)
             header = self._header(npz, path)  # first, since a newer format may hold anything
             stored = {
                 name: StoredArray(own.shape, own.dtype, partial(self._blocks, npz, name, path))
@@ -117,12 +117,13 @@ class Archive:
             reason = f"it holds something other than plain arrays ({error})"
             raise self._wrong_format_error(path, reason) from None
 
-    def _check_limits(self, npz: Npz, path: Path) -> None:
+    def _check_limits(self, npz: Npz, path: Path, streamed: tuple[str, ...]) -> None:
         sizes, packed = npz.sizes, npz.packed_bytes
         total, header = sum(sizes.values()), sizes.get(self.header, 0)
+        held = sum(size for name, size in sizes.items() if not name.startswith(streamed))
         limits = [
             (len(sizes), MAX_ARRAYS, "arrays"),
-            (total, MAX_BYTES, "bytes when unpacked"),
+            (held, MAX_BYTES, "bytes when unpacked"),
             (header, MAX_HEADER_BYTES, f"bytes of `{self.header}`"),
             (
                 total,

@@ -1,6 +1,5 @@
 """Remote calls between ranks, whose arguments and results may refer to sharded objects."""
 
-import io
 import itertools
 import pickle
 import threading
@@ -15,15 +14,27 @@ from netcli.system.ranks import Ranks, RootRankError
 
 Result = TypeVar("Result")
 
+_receiver = threading.local()  # has the `remote` that is unpickling a message
+
+
+class Registered:
+    """One rank's part of an object. It is sent as a reference to the receiver's own part.
+
+    Every rank must make its parts in the same order.
+    """
+
+    def __init__(self, remote: "Remote") -> None:
+        self.remote, self._number = remote, remote.register(self)
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return _own_part, (self.remote, self._number)
+
 
 class Remote:
     """Lets each rank call functions on the others.
 
     All ranks make their calls together, as in any collective. The exception is while rank 0
     `leads`: it then calls alone, and the others only answer.
-
-    An object that every rank has `registered`, in the same order, is sent as a reference to the
-    receiver's own.
     """
 
     def __init__(self, ranks: Ranks) -> None:
@@ -31,23 +42,24 @@ class Remote:
         self.cache = threading.local()  # for the leader's threads to keep what they fetched last
         self._lock = threading.Lock()
         self._numbers = itertools.count()
-        self._registered: WeakValueDictionary[int, Any] = WeakValueDictionary()
-        self._kept: list[object] | None = None  # for the leader, which may refer to them
+        self._registered: WeakValueDictionary[int, Registered] = WeakValueDictionary()
+        self._kept: list[Registered] | None = None  # for the leader, which may refer to them
         self._is_following = self._has_failed = False
 
-    def register(self, part: object) -> None:
-        self._registered[next(self._numbers)] = part
+    def __reduce__(self) -> tuple[object, ...]:
+        return _own_remote, ()
+
+    def register(self, part: Registered) -> int:
+        self._registered[number := next(self._numbers)] = part
         if self._kept is not None:
             self._kept.append(part)
-
-    def call(self, calls: Sequence[Callable[[], Result]]) -> list[Result]:
-        """Have each rank make its call. If any raise, raise the first one's error."""
-        return self._call(calls)
+        return number
 
     def call_all(self, call: Callable[[], Result]) -> list[Result]:
-        return self._call([call] * self.ranks.count)
+        return self.call([call] * self.ranks.count)
 
-    def _call(self, calls: Sequence[Callable[[], Any] | None]) -> list[Any]:
+    def call(self, calls: Sequence[Callable[[], Any] | None]) -> list[Any]:
+        """Have each rank make its call. If any raise, raise the first one's error."""
         with self._lock:
             if self._has_failed:  # a thread of the leader's has outlived it
                 raise RootRankError
@@ -70,13 +82,13 @@ class Remote:
             self.is_leading, self.cache = False, threading.local()
         self.call_all(partial(Remote._end, self, has_failed=False))
         # As an array, it is sent with no further copy.
-        self.ranks.run_and_broadcast(lambda: np.frombuffer(self._dumps(result), np.uint8))
+        self.ranks.run_and_broadcast(lambda: np.frombuffer(_dumps(result), np.uint8))
         return result
 
     def _follow(self) -> Any:
         self._kept, self._is_following = [], True
         while self._is_following:
-            self._call([None] * self.ranks.count)
+            self.call([None] * self.ranks.count)
         if self._has_failed:
             raise self.ranks.root_failure()
         result, self._kept = self._loads(self.ranks.run_and_broadcast(bytes)), None
@@ -87,29 +99,29 @@ class Remote:
 
     def _exchange(self, values: Sequence[Any]) -> list[Any]:
         index = self.ranks.index
-        sent = [None if at == index or x is None else self._dumps(x) for at, x in enumerate(values)]
+        sent = [None if at == index or x is None else _dumps(x) for at, x in enumerate(values)]
         received = [x and self._loads(x) for x in self.ranks.all_to_all(sent)]
         received[index] = values[index]
         return received
 
-    def _dumps(self, value: object) -> bytes:
-        numbers = {id(part): number for number, part in self._registered.items()} | {id(self): -1}
-
-        class Pickler(pickle.Pickler):
-            def persistent_id(self, part: object) -> int | None:
-                return numbers.get(id(part))
-
-        Pickler(file := io.BytesIO(), pickle.HIGHEST_PROTOCOL).dump(value)
-        return file.getvalue()
-
     def _loads(self, message: bytes) -> Any:
-        remote = self
+        _receiver.remote = self
+        try:
+            return pickle.loads(message)
+        finally:
+            del _receiver.remote
 
-        class Unpickler(pickle.Unpickler):
-            def persistent_load(self, number: int) -> object:
-                return remote if number < 0 else remote._registered[number]
 
-        return Unpickler(io.BytesIO(message)).load()
+def _dumps(value: object) -> bytes:
+    return pickle.dumps(value, pickle.HIGHEST_PROTOCOL)
+
+
+def _own_remote() -> Any:
+    return _receiver.remote
+
+
+def _own_part(remote: Remote, number: int) -> Registered:
+    return remote._registered[number]
 
 
 def _attempt(call: Callable[[], Any] | None) -> tuple[Any, Exception | None] | None:

@@ -10,24 +10,24 @@ import numpy as np
 
 from netcli.system.mapped import is_mapped, take_mapped
 from netcli.system.ranks import places_by_owner
-from netcli.system.remote import Remote
+from netcli.system.remote import Registered, Remote
 
 MIN_SHARDED_BYTES = 2**25  # every rank holds a smaller array whole, and fetches nothing
 MIN_CACHED_FRACTION = 0.25  # of a vector's rows; one who asks for more will soon want them all
 
 
-class ShardedRows:
+class ShardedRows(Registered):
     """Stands in for an array, of which rank `i` holds the rows `bounds[i]:bounds[i + 1]`.
 
-    Every rank must make it at the same point. Reading and writing it are remote calls.
+    Reading and writing it are remote calls.
     """
 
     def __init__(self, remote: Remote, local: np.ndarray, bounds: Sequence[int]) -> None:
-        self.remote, self.local, self.bounds = remote, local, tuple(bounds)
+        super().__init__(remote)
+        self.local, self.bounds = local, tuple(bounds)
         self.shape, self.dtype, self.ndim = (bounds[-1], *local.shape[1:]), local.dtype, local.ndim
         self.size = math.prod(self.shape)
         self.nbytes = self.size * self.dtype.itemsize
-        remote.register(self)
 
     @staticmethod
     def of(remote: Remote, local: np.ndarray, bounds: Sequence[int]) -> np.ndarray:
@@ -81,9 +81,11 @@ class ShardedRows:
         """Return, for each rank, where `rows` name its rows, and their indices among its own."""
         if not isinstance(rows, slice):
             flat = np.ravel(rows)
+            assert flat.dtype.kind in "iu" and flat.min(initial=0) >= 0
             places = zip(places_by_owner(flat, self.bounds), self.bounds, strict=False)
             return [(at, flat[at] - start) for at, start in places]
         wanted = range(len(self))[rows]
+        assert wanted.step == 1
         cuts = np.clip(self.bounds, wanted.start, max(wanted.start, wanted.stop)).tolist()
         return [
             (

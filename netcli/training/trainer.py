@@ -98,7 +98,7 @@ class Trainer:
             self.arrays[counter.attributes["name"]][...] = 0
         self.arrays["settings/seed"][...] = seed
         rows = self.ranks.shard_range(self.batching.batch_size)
-        self.arrays["settings/shard_start"][...] = rows.start
+        self.arrays[SHARD_START.attributes["name"]][...] = rows.start
         start = self.project.warm_start.arrays
         given = self.ranks.run_and_broadcast(lambda: set(start))
         for state in training.states:

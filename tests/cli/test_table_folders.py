@@ -62,3 +62,14 @@ def test_from_python():
 def test_init_refuses_a_folder_of_splits():
     write({f"both/{name}.csv": sales(20).write_csv() for name in ("train", "test")})
     assert "name one split's file" in netcli("init", "both", status=2).output
+
+
+def test_a_run_inside_its_folder_of_tables_is_not_read_as_data(monkeypatch):
+    Path("own").mkdir()
+    monkeypatch.chdir("own")
+    for number in range(2):
+        rows = (f"{at % 17},{at % 5},{at + number}" for at in range(60))
+        Path(f"part-{number}.csv").write_text("\n".join(["a,b,y", *rows]))
+    config = config_file("data: {train: ., target: y}\nmodel: [head]\ntrain: {epochs: 1}")
+    netcli("train", config, "--device", "reference")
+    netcli("train", config, "--device", "reference", "--resume", "--set", "train.epochs=2")

@@ -138,7 +138,7 @@ from netcli.data.memory import Allocator
 allocate = Allocator(1)
 rows = allocate((9,), np.float64)
 rows[:] = 1
-assert allocate.has_spilled
+assert isinstance(rows.base, np.memmap)
 os._exit(int(rows.sum() != 9))
 """,
     )

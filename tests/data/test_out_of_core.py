@@ -17,6 +17,7 @@ IMAGES = "model: [conv2d: 2, global_average_pool, head]\n" + TRAIN
 CONFIGS = {
     "folder": "data: {train: images}\n" + IMAGES,
     "table": "data: {train: images.csv, target: y}\n" + IMAGES,
+    "tables": "data: {train: parts, target: y}\n" + IMAGES,
     "masks": "data: {train: {inputs: images/a, targets: masks}}\nmodel: [dense: 2, head]\n" + TRAIN,
     "text": "data: {train: text.txt, context: 300}\nmodel: [embedding: 3, head]\n" + TRAIN,
 }
@@ -36,6 +37,8 @@ def _data(tmp_path, monkeypatch):
             save((pixels[..., 0] > 99).astype(np.uint8), f"masks/{number}.png")
         lines.append(f"{path},{'ab'[number % 2]}")
     Path("images.csv").write_text("\n".join(lines))
+    Path("parts").mkdir()
+    Path("parts/a.csv").write_text("\n../".join(lines))
     Path("text.txt").write_text("".join(random.choice([*"abcde \n"], 40_000)))
 
 
@@ -62,7 +65,7 @@ def test_rows_on_disk_give_the_same_weights_and_are_decoded_once(name, monkeypat
             np.testing.assert_array_equal(array, expected[key], key)
 
 
-@pytest.mark.parametrize("name", ["folder", "table"])
+@pytest.mark.parametrize("name", ["folder", "table", "tables"])
 def test_a_changed_image_is_decoded_again(name, monkeypatch):
     monkeypatch.setenv("NETCLI_MEMORY_MB", "0")
     train(name, "first")

@@ -17,6 +17,8 @@ from netcli.data.naming import Naming
 from netcli.data.overlap import EarlierRun
 from netcli.data.target_encoding import with_statistics_of
 from netcli.data.training_source import Precedent
+from netcli.system.ranks import SINGLE_PROCESS
+from netcli.system.remote import Remote
 from tests.data.support import assert_same_rows, decisions, inputs, load, load_new, spec, targets
 from tests.export.support import write_table
 
@@ -186,7 +188,7 @@ def test_joined_splits_have_statistics_over_both(random, source, tmp_path):
         (tmp_path / "cache").mkdir()
         entry = tmp_path / "cache" / "a-b"
         assert write_cached(entry, dataset)
-        dataset = read_cached(entry)
+        dataset = read_cached(entry, Remote(SINGLE_PROCESS))
     before = inputs(dataset.train)
     preprocessor, joined = with_statistics_of(
         dataset.preprocessor, dataset.train.joined(dataset.test), 0

@@ -1,6 +1,7 @@
 """Large graphs take linear work, counted in function calls, and no recursion."""
 
 import cProfile
+import gc
 import pstats
 
 import pytest
@@ -35,6 +36,7 @@ def descent(steps):
 
 
 def calls(function):
+    gc.collect()  # or other tests' garbage would add its callbacks
     with cProfile.Profile() as profile:
         function()
     return pstats.Stats(profile).total_calls

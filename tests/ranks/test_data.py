@@ -1,5 +1,6 @@
 """Rows that are divided among ranks are those of one process, and each rank holds its part."""
 
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +9,8 @@ import pytest
 from PIL import Image
 
 from netcli.data import load_dataset
+from netcli.data.kinds import corpus
+from netcli.data.sources import table_parts
 from netcli.errors import InputError
 from netcli.model import step
 from netcli.model.batch import fields_of
@@ -168,6 +171,47 @@ def test_training_on_divided_rows_matches_one_process(name, mode, train, sources
     config = load_config(Path(config_file(text)), ["train.batch_size=7", "train.optimizer=sgd"])
     trainer = assert_matches_one_process(config, 2, steps=4, mode=mode)
     assert trainer.batching.staged_steps == 1
+
+
+@pytest.mark.parametrize("name", ["images", "a text"])
+def test_each_rank_caches_its_own_rows(name, sources, tmp_path, monkeypatch):
+    monkeypatch.setenv("NETCLI_CACHE_DIR", str(tmp_path / "cache"))
+    monkeypatch.setattr(corpus, "MAX_TEXT_BYTES", 100)
+    config_file(f"data: {OTHERS[name][:-1]}, validation: 0}}\n{MODEL}")
+    expected = contents(load())
+    monkeypatch.setenv("NETCLI_MEMORY_MB", "0")
+
+    def run(ranks):
+        dataset = load(ranks)
+        np.testing.assert_equal(contents(dataset), expected)
+        assert dataset.train.inputs["x"].is_sharded
+        return dataset.summary[-1][1]
+
+    assert "kept in" in on_ranks(2, run)[0]
+    assert "reusing" in on_ranks(2, run)[0]
+    shutil.rmtree("cache/data-1")
+    assert "kept in" in on_ranks(2, run)[0]
+    assert "kept in" in on_ranks(3, run)[0]
+
+
+def test_a_host_with_other_data_of_the_same_size_is_refused(monkeypatch):
+    table().write_csv("rows.csv")
+    table().reverse().write_csv("other.csv")
+    config_file(f"data: {{train: rows.csv, target: y}}\n{MODEL}")
+    read = table_parts._read
+
+    def on_another_host(remote, path, *arguments):
+        return read(remote, path if remote.ranks.is_root else Path("other.csv"), *arguments)
+
+    on_another_host.__module__, on_another_host.__qualname__ = read.__module__, "_read"
+    monkeypatch.setattr(table_parts, "_read", on_another_host)
+
+    def run(ranks):
+        with pytest.raises(InputError if ranks.is_root else RootRankError) as raised:
+            load(ranks)
+        return str(raised.value)
+
+    assert "ranks 0 and 1 do not have the same data" in on_ranks(2, run)[0]
 
 
 def test_an_error_names_its_file_and_line_whichever_rank_read_it():

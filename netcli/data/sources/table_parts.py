@@ -1,6 +1,7 @@
 """Reading a large table on several ranks. Each parses one part, and keeps its cells."""
 
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import accumulate, chain
@@ -8,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
+from netcli.data.fingerprint import digest
 from netcli.data.memory import PARSED_FRACTION, Allocator
 from netcli.data.sources.tables import ReadParts
 from netcli.errors import input_error
@@ -16,10 +18,12 @@ from netcli.readers.formats import open_table
 from netcli.readers.table import Table, TableFile, TableOptions, as_text_cells, concatenate
 from netcli.readers.table_folders import table_files
 from netcli.system import sharded_rows
-from netcli.system.remote import Remote
+from netcli.system.remote import Registered, Remote
 from netcli.system.sharded_rows import ShardedRows
 from netcli.system.threads import prefetch
 
+USUAL_COLUMNS = 256  # a wider table must be larger too, since each column costs some round trips
+SAMPLES, SAMPLE_BYTES = 256, 4096
 MAX_SHARED_TEXTS = 0.05  # for each row; every rank needs a column's dictionary to encode it
 
 
@@ -39,11 +43,12 @@ def _read_in_parts(
 
     Return None for a small table. Rank 0 calls this while it leads.
     """
-    count, sizes = remote.ranks.count, _file_sizes(path)
-    if sum(sizes) < sharded_rows.MIN_SHARDED_BYTES:
+    min_bytes = sharded_rows.MIN_SHARDED_BYTES * max(1, len(positions) / USUAL_COLUMNS)
+    if sum(_file_sizes(path).values()) < min_bytes:
         return None
+    count, sample = remote.ranks.count, _sample_bytes(path)
     parts = [replace(options, part=(index, count)) for index in range(count)]
-    read = remote.call([partial(_read, remote, path, sizes, x, positions, as_text) for x in parts])
+    read = remote.call([partial(_read, remote, path, sample, x, positions, as_text) for x in parts])
     for _, summary in read:
         opened.decisions += [x for x in summary.decisions if x not in opened.decisions]
         opened.encoding = summary.encoding or opened.encoding
@@ -54,9 +59,10 @@ def _read_in_parts(
     return Table({at: _join(remote, part, at, at in texts, bounds) for at in positions}, lines)
 
 
-@dataclass
-class _Part:
-    cells: dict[int, Cells]
+class _Part(Registered):
+    def __init__(self, remote: Remote, cells: dict[int, Cells]) -> None:
+        super().__init__(remote)
+        self.cells = cells
 
 
 @dataclass(frozen=True)
@@ -67,19 +73,32 @@ class _Summary:
     encoding: str | None
 
 
-def _file_sizes(path: Path) -> list[int]:
-    return [file.stat().st_size for file in table_files(path) or [path] if file.is_file()]
+def _file_sizes(path: Path) -> dict[Path, int]:
+    return {file: file.stat().st_size for file in table_files(path) or [path] if file.is_file()}
+
+
+def _sample_bytes(path: Path) -> str:
+    """Digest the files' sizes and some evenly spaced blocks, which tells another host's apart."""
+    sizes = _file_sizes(path)
+    parts, stride, offset = [ascii([*sizes.values()]).encode()], sum(sizes.values()) // SAMPLES, 0
+    for file, size in sizes.items():
+        with suppress(OSError), file.open("rb") as stream:  # reading it will say why not
+            for start in range(-offset % (stride + 1), size, stride + 1):
+                stream.seek(start)
+                parts.append(stream.read(SAMPLE_BYTES))
+        offset += size
+    return digest(parts)
 
 
 def _read(
     remote: Remote,
     path: Path,
-    sizes: list[int],
+    sample: str,
     options: TableOptions,
     positions: Sequence[int],
     as_text: Collection[int],
 ) -> tuple[_Part, _Summary]:
-    if _file_sizes(path) != sizes:
+    if _sample_bytes(path) != sample:
         raise input_error(
             f"ranks 0 and {remote.ranks.index} do not have the same data in {path}",
             help="give every host the same files at the same paths",
@@ -90,7 +109,7 @@ def _read(
     if (first := next(blocks, None)) is not None:
         allocate = Allocator(PARSED_FRACTION / remote.ranks.local_count)
         table = concatenate(chain([first], blocks), opened.estimated_rows, allocate)
-    remote.register(part := _Part(table.cells))
+    part = _Part(remote, table.cells)
     texts = [at for at, cells in table.cells.items() if isinstance(cells, TextCells)]
     return part, _Summary(table.lines, texts, opened.decisions, opened.encoding)
 

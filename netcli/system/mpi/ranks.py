@@ -22,17 +22,21 @@ from netcli.system.mpi.launchers import launched_rank
 from netcli.system.mpi.watchdog import Hang, Watchdog, killed_after
 from netcli.system.ranks import Ranks, RootRankError, Value
 
-POLL_SECONDS = 1e-5
+POLL_SECONDS, SPIN_SECONDS = 1e-5, 0.1
 GRACE_SECONDS = 3.0  # for the other ranks to fail too, as they do at a mistake in the config
 OUTPUT_SECONDS = 0.5  # for the launcher to pass on a last message, which an abort would drop
 MAX_MESSAGE_ELEMENTS = 2**30  # before MPI 4, a count is a 32-bit integer
 
 
-def _wait(request: Any, timeout: float = math.inf) -> bool:
-    """Poll an MPI request, sleeping in between. Return whether it finished within `timeout`."""
-    deadline = time.monotonic() + timeout
-    while not (is_done := bool(request.Test())) and time.monotonic() < deadline:
-        time.sleep(POLL_SECONDS)
+def _wait(request: Any, timeout: float = math.inf, spin: float = 0) -> bool:
+    """Poll an MPI request, and return whether it finished within `timeout`.
+
+    After `spin` seconds, it sleeps between polls. MPI's own wait never does, and ignores signals.
+    """
+    start = time.monotonic()
+    while not (is_done := bool(request.Test())) and (spent := time.monotonic() - start) < timeout:
+        if spent >= spin:
+            time.sleep(POLL_SECONDS)
     return is_done
 
 
@@ -129,16 +133,13 @@ class MpiRanks(Ranks):
             self._watchdog.collective(future.result, nbytes=nbytes)
 
     def _complete(self, begin: Callable[..., Any], *arguments: Any, nbytes: int) -> None:
-        """Make a non-blocking MPI call, and wait for it.
-
-        MPI's own wait spins, so this polls instead where that would take a core from other work.
-        """
+        """Make a non-blocking MPI call, and wait for it. Spin only on a core that is spare."""
         if threading.current_thread() is self._background:
             _wait(begin(*arguments))
             return
         self.wait()
-        finish = _wait if self._is_oversubscribed else self._mpi.Request.Wait
-        self._watchdog.collective(finish, begin(*arguments), nbytes=nbytes)
+        spin = 0 if self._is_oversubscribed else SPIN_SECONDS
+        self._watchdog.collective(_wait, begin(*arguments), math.inf, spin, nbytes=nbytes)
 
     def all_reduce_sum(self, array: np.ndarray) -> None:
         self._all_reduce(array, self._mpi.SUM)

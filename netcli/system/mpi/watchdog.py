@@ -7,7 +7,7 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from enum import IntEnum
 from typing import Any, NamedTuple
@@ -65,6 +65,42 @@ def killed_after(seconds: float, message: str) -> Iterator[None]:
             killer.kill()
 
 
+class _Timers:
+    """What one rank has heard of them all, in seconds."""
+
+    def __init__(self, index: int, count: int, timeout: float, beat: float) -> None:
+        self._index, self._timeout, self._beat = index, timeout, beat
+        self._silent = [0.0] * count  # or blocked
+        self._since_waiting = [MAX_IDLE_SECONDS] * count
+        self._idle = self._idle_when_stopping = 0.0  # with no rank working
+
+    def advance(self, states: Mapping[int, _State], elapsed: float, is_stopping: bool) -> None:
+        for rank in range(len(self._silent)):
+            state = states.get(rank, _State.BLOCKED)
+            self._silent[rank] = (self._silent[rank] + elapsed) * (state is _State.BLOCKED)
+            self._since_waiting[rank] += elapsed
+            self._since_waiting[rank] *= state is not _State.WAITING
+        is_idle = _State.WORKING not in states.values()
+        self._idle = (self._idle + elapsed) * is_idle
+        self._idle_when_stopping = (self._idle_when_stopping + elapsed) * (is_idle and is_stopping)
+
+    def silence(self) -> Hang | None:
+        """The first rank that is heard reports first, unless it may be the one that is cut off."""
+        silent = [rank for rank, seconds in enumerate(self._silent) if seconds >= self._timeout / 2]
+        is_first = silent[: self._index] == [*range(self._index)] and self._index not in silent
+        is_reporter = is_first and 2 * len(silent) <= len(self._silent)
+        limit = self._timeout - (2 + REPORT_DELAY * is_reporter) * self._beat
+        return Hang(silent, False) if max(self._idle, *self._silent) >= limit else None
+
+    def hang_after_signal(self, waited: float) -> Hang | None:
+        """`waited` is how long this rank has been in one collective."""
+        excess = max(self._idle_when_stopping - MAX_IDLE_SECONDS, waited - MAX_WAIT_SECONDS)
+        if excess < REPORT_DELAY * self._beat * bool(self._index):
+            return None
+        since = enumerate(self._since_waiting)
+        return Hang([rank for rank, seconds in since if seconds > MAX_IDLE_SECONDS / 2], True)
+
+
 class Watchdog:
     """A thread that aborts the job if a rank hangs.
 
@@ -113,10 +149,7 @@ class Watchdog:
         self, signals: socket.socket, timeout: float, on_hang: Callable[[Hang], object]
     ) -> None:
         beat = min(HEARTBEAT_SECONDS, timeout / MIN_HEARTBEATS)
-        everyone = sorted([self._index, *self._peers])
-        # The seconds since each rank was neither silent nor blocked, and since it last waited.
-        silent, since_waiting = dict.fromkeys(everyone, 0.0), dict.fromkeys(everyone, timeout)
-        idle = idle_when_stopping = unchanged = 0.0
+        timers, unchanged = _Timers(self._index, 1 + len(self._peers), timeout, beat), 0.0
         progress, cpu_seconds, now = self._progress, self._cpu_seconds(), time.monotonic()
         while not self._closed.wait(beat):
             before, now = now, time.monotonic()
@@ -126,32 +159,10 @@ class Watchdog:
             with suppress(BlockingIOError):
                 self._is_stopping |= any(number in STOP_SIGNALS for number in signals.recv(4096))
             states = self._exchange(self._state(unchanged, (cpu_seconds - cpu_before) / beat))
-            for rank in everyone:
-                state = states.get(rank, _State.BLOCKED)
-                silent[rank] = silent[rank] + elapsed if state is _State.BLOCKED else 0
-                since_waiting[rank] = (
-                    0 if state is _State.WAITING else since_waiting[rank] + elapsed
-                )
-            is_idle = _State.WORKING not in states.values()
-            idle = (idle + elapsed) * is_idle
-            idle_when_stopping = (idle_when_stopping + elapsed) * (is_idle and self._is_stopping)
-
-            # The first rank that is heard reports, unless it may be the one that is cut off.
-            heard = [rank for rank in everyone if silent[rank] < timeout / 2]
-            is_reporter = heard[:1] == [self._index] and 2 * len(heard) >= len(everyone)
-            delay = 0 if is_reporter else REPORT_DELAY * beat
-            limit = timeout - (REPORT_DELAY + 2) * beat + delay
-            has_waited = states[self._index] is _State.WAITING and self._is_stopping
-            if max(idle, *silent.values()) >= limit:
-                on_hang(Hang([rank for rank in everyone if rank not in heard], False))
-                return
-            delay = 2 * beat * bool(self._index)
-            if idle_when_stopping >= MAX_IDLE_SECONDS + delay or (
-                has_waited and unchanged >= MAX_WAIT_SECONDS + delay
-            ):
-                on_hang(
-                    Hang([x for x in everyone if since_waiting[x] > MAX_IDLE_SECONDS / 2], True)
-                )
+            timers.advance(states, elapsed, self._is_stopping)
+            has_waited = self._is_stopping and states[self._index] is _State.WAITING
+            if hang := timers.silence() or timers.hang_after_signal(unchanged * has_waited):
+                on_hang(hang)
                 return
 
     def _state(self, unchanged: float, cores: float) -> _State:
