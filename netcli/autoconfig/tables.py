@@ -106,7 +106,7 @@ def _shape_of(table: TableProfile, roles: Roles) -> TableShape:
 
 def text_shape(column: Column, outputs: int) -> TextShape:
     """Estimate it from a sample. A vocabulary grows no faster than its texts."""
-    texts = column.texts()
+    texts = column.lazy_texts()
     sample = sample_texts(texts, PROFILED_CHARACTERS)
     tfidf = TextEncoder.fit(Column.from_texts(sample), TextOptions()).tfidf
     assert tfidf

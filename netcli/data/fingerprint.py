@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from netcli.readers.column import Column
+from netcli.readers.packed_texts import argsort_texts
 from netcli.system.mapped import byte_blocks
 
 COLUMNS_PREFIX = "columns:"
@@ -76,7 +77,7 @@ def digest_files(folder: Path, names: Sequence[str]) -> str:
 
 def _spelling(column: Column) -> Iterator[bytes | memoryview]:
     texts, codes = column.factorize() if len(column) else ([], np.zeros(0, np.intp))
-    order = sorted(range(len(texts)), key=texts.__getitem__)
+    order = argsort_texts(texts)
     yield b"["  # one JSON list, written a few texts at a time
     for start in range(0, len(order), TEXTS_AT_ONCE):
         some = json.dumps([texts[index] for index in order[start : start + TEXTS_AT_ONCE]])

@@ -98,7 +98,7 @@ def count_tokens(
     column: Column, unit: TokenUnit, symbols: bool, size: int
 ) -> tuple[Counter[str], int]:
     """Return the tokens' counts in a sample of `size` cells, and a length that holds most cells."""
-    texts = column.sample(size).texts()
+    texts = column.sample(size).lazy_texts()
     counts, lengths = Counter[str](), list[int]()
     for block in text_blocks(texts):
         tokens = tokenise(texts[block], unit, symbols)
@@ -133,7 +133,7 @@ def padded_indices(
     allocate: Allocate = np.empty,
 ) -> np.ndarray:
     """Return each cell's first tokens, after any zeros: a recurrent layer best recalls the end."""
-    cells, encoded = column.texts(), allocate((len(column), length), np.int32)
+    cells, encoded = column.lazy_texts(), allocate((len(column), length), np.int32)
     for block in text_blocks(cells, padding=length):
         texts, codes = factorize(cells[block])
         tokens = [each[:length] for each in tokenise(texts, unit, symbols)]

@@ -9,6 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from netcli.errors import Place
+from netcli.readers.packed_texts import PackedTexts, blank_texts, take_texts
 from netcli.readers.places import line_name, place_of
 
 MAX_NUMBER = float(np.finfo(np.float32).max)
@@ -21,14 +22,14 @@ _GOLDEN_RATIO = (math.sqrt(5) - 1) / 2
 _ALL = slice(None)
 
 Selection = np.ndarray | slice  # indices from 0, or a slice with no step
-Factorized = tuple[list[str], np.ndarray]  # distinct texts, and each cell's index among them
+Factorized = tuple[Sequence[str], np.ndarray]  # distinct texts, and each cell's index among them
 
 
 @dataclass(frozen=True, eq=False)
 class TextCells:
     """Dictionary-encoded text: cell `i` is `texts[codes[i]]`."""
 
-    texts: list[str]
+    texts: Sequence[str]  # a list, or `PackedTexts` if they are large
     codes: np.ndarray
     is_rewritten: bool = False  # whether some numbers have lost the text that the file has
 
@@ -67,10 +68,10 @@ class TextCells:
             # A few texts mostly all occur in the first rows.
             is_present = np.bincount(codes[:SAMPLE_SIZE], minlength=len(self.texts)) > 0
             if is_present.all():
-                return list(self.texts), codes.astype(np.intp)
+                return self.texts[:], codes.astype(np.intp)
             is_present = np.bincount(codes, minlength=len(self.texts)) > 0
             present, codes = np.flatnonzero(is_present), (np.cumsum(is_present) - 1)[codes]
-        return [self.texts[index] for index in present.tolist()], codes
+        return take_texts(self.texts, present), codes
 
 
 @dataclass(frozen=True, eq=False)
@@ -114,7 +115,7 @@ class NumberCells:
             return texts, codes
         words, word_codes = self.words.factorize(rows)
         codes = np.where(np.isnan(values), len(texts) + word_codes, codes)
-        return TextCells(texts + words, codes).factorize(_ALL)
+        return TextCells([*texts, *words], codes).factorize(_ALL)
 
 
 Cells = TextCells | NumberCells
@@ -202,10 +203,9 @@ class Column:
         texts, codes = self.cells.factorize(self._selection)
         if self.markers:
             marked = self._marked_numbers
-            texts = [
-                "" if text in self.markers or (marked and parse_number(text) in marked) else text
-                for text in texts
-            ]
+            texts = blank_texts(
+                texts, lambda x: x in self.markers or (bool(marked) and parse_number(x) in marked)
+            )
         distinct, renumbered = factorize(texts)
         if len(distinct) == len(texts):  # none were merged, so the indices stand
             return distinct, codes.astype(np.int32)
@@ -215,6 +215,10 @@ class Column:
         """Return every cell's text. A missing one is empty."""
         texts, codes = self.factorize()
         return list(np.array(texts, dtype=object)[codes].tolist())
+
+    def lazy_texts(self) -> Sequence[str]:
+        """Like `texts`, but packed texts are decoded only as they are read."""
+        return take_texts(*self.factorize())
 
     def cell(self, row: int) -> str:
         """Return one cell's text, even if it is one of the `markers`."""
@@ -282,6 +286,8 @@ class Column:
 
 def factorize(texts: Iterable[str]) -> Factorized:
     """Return the distinct texts in order of first use, and each text's index among them."""
+    if isinstance(texts, PackedTexts):
+        return texts.factorize()
     if isinstance(texts, str):  # its characters, without a Python object for each
         points, distinct = (
             np.frombuffer(texts.encode("utf-32-le", "surrogatepass"), "<u4"),

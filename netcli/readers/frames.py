@@ -28,6 +28,8 @@ from netcli.readers.table import (
 
 BLOCK_CELLS = 2**20
 MIN_BLOCK_ROWS = 2048
+TEXT_BLOCK_BYTES = 2**23
+MIN_LONG_TEXT_BYTES = 256  # of a row's texts, on average
 FOOTER_COLUMNS = 100  # enough to tell a row of totals
 PANDAS_INDEX = "__index_level_0__"
 NESTED = (list, tuple, set, dict, bytes, np.ndarray)
@@ -93,6 +95,10 @@ def _open(
         raise no_rows_error(file, message)
     nested = {at for at, x in enumerate(dtypes) if x.is_nested() or x in (pl.Binary, pl.Object)}
     size = max(BLOCK_CELLS // len(header), MIN_BLOCK_ROWS)
+    # A block's times lose their midnight together, so nothing may cut through such a block.
+    has_times = any(isinstance(x, pl.Datetime) for x in dtypes)
+    if pl.String in dtypes and height > 8 * MIN_BLOCK_ROWS and not has_times:
+        size = min(size, _text_block_rows(pl.concat(batches(0, MIN_BLOCK_ROWS, size))) or size)
 
     def texts(start: int) -> Iterator[tuple[str, ...]]:
         for batch in batches(start, height, size):
@@ -109,8 +115,7 @@ def _open(
     end = height - count_footer_rows(footer, range(1, height + 1), options, decisions)
     if end < 1:
         raise input_error("`footer` leaves this file no rows", Place(file))
-    # A block's times lose their midnight together, so parts must not cut through such a block.
-    step = size if any(isinstance(x, pl.Datetime) for x in dtypes) else 1
+    step = size if has_times else 1
     start, end = (end if x == 1 else min(round(x * end / step) * step, end) for x in span)
 
     def read(positions: Sequence[int], as_text: Collection[int]) -> Iterator[Table]:
@@ -133,6 +138,14 @@ def _open(
         nested=nested,
         decisions=decisions,
     )
+
+
+def _text_block_rows(head: pl.DataFrame) -> int | None:
+    """Return how many rows a block should have, if the first rows hold long texts."""
+    lengths = (x.str.len_bytes().sum() for x in head.get_columns() if x.dtype == pl.String)
+    if (row_bytes := int(sum(lengths)) // len(head)) < MIN_LONG_TEXT_BYTES:
+        return None
+    return max(TEXT_BLOCK_BYTES // row_bytes, MIN_BLOCK_ROWS)
 
 
 def _cells(values: pl.Series, as_text: bool) -> Cells:

@@ -2,13 +2,14 @@
 
 import math
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from netcli.errors import input_error, listed, quoted
 from netcli.readers.column import Cells, NumberCells, TextCells, is_na, parse_number
+from netcli.readers.packed_texts import filter_texts
 from netcli.readers.places import place_of
 from netcli.readers.table import DecimalMark, Table, TableFile
 
@@ -206,7 +207,7 @@ class Notation:
             return ""
         return dotted[0]
 
-    def _learn(self, position: int, table: Table, words: list[str]) -> None:
+    def _learn(self, position: int, table: Table, words: Sequence[str]) -> None:
         if isinstance(cells := table.cells[position], TextCells):
             marks = shown_marks(cells.texts if self.separator else words)
         else:  # text is read as fractions only once it has shown a decimal point
@@ -236,23 +237,23 @@ def _plain(number: str, mark: str) -> str:
     return _THOUSANDS[mark].sub("", number).replace(",", ".").replace("\u2212", "-")
 
 
-def _has_hundreds(texts: list[str]) -> bool:
+def _has_hundreds(texts: Sequence[str]) -> bool:
     """Whether whole numbers such as `850` occur, and not just as one marker such as `-999`."""
     hundreds = sum(len(text) < 5 and bool(_HUNDREDS.fullmatch(text)) for text in texts)
     return hundreds > (len(texts) > MAX_FEW_VALUES)
 
 
-def _words(cells: TextCells) -> list[str]:
+def _words(cells: TextCells) -> Sequence[str]:
     if not cells.has_words:
         return []
-    return [text for text in cells.texts if text and math.isnan(parse_number(text))]
+    return filter_texts(cells.texts, lambda text: text and math.isnan(parse_number(text)))
 
 
-def _is_mostly_words(cells: TextCells | NumberCells, words: list[str]) -> bool:
+def _is_mostly_words(cells: TextCells | NumberCells, words: Sequence[str]) -> bool:
     """Whether more than half of the values are not numbers in any notation."""
-    if not (others := {word for word in words if not is_na(word) and not is_number(word)}):
+    if all(is_na(word) or is_number(word) for word in words):
         return False
     texts, codes = cells.factorize(slice(None))
-    counts = list(zip(texts, np.bincount(codes).tolist(), strict=True))
-    filled = sum(count for text, count in counts if not is_na(text))
-    return sum(count for text, count in counts if text in others) > filled / 2
+    counts = zip(texts, np.bincount(codes).tolist(), strict=True)
+    signed = (-count if is_number(text) else count for text, count in counts if not is_na(text))
+    return sum(signed) > 0

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 import numpy as np
 import polars as pl
@@ -122,7 +122,7 @@ class Splitter:
         self._has_markers.add(position)
         return NumberCells(np.where(is_number, numbers, np.nan), words)
 
-    def _number_type(self, texts: list[str]) -> type[pl.DataType] | None:
+    def _number_type(self, texts: Sequence[str]) -> type[pl.DataType] | None:
         """Return the type that reads these cells beyond doubt, if there is one."""
         values = [text for text in texts if not self._is_marker(text)]
         if not values or any(math.isnan(parse_number(text)) for text in values):

@@ -10,6 +10,8 @@ import numpy as np
 from netcli.errors import InputError, Place, Problem, input_error, listed, quoted
 from netcli.readers.column import Cells, Column, NumberCells, TextCells, factorize
 from netcli.readers.names import numbered_repeats
+from netcli.readers.packed_texts import Allocate as Allocate
+from netcli.readers.packed_texts import TextCollector
 from netcli.readers.text import TextFile
 
 # Of the rules for reading a table. A stored run keeps its own, so that it finds the same cells.
@@ -19,7 +21,6 @@ REVISION: Revision = 2
 
 Header = tuple[str, ...] | None
 DecimalMark = Literal[".", ","]
-Allocate = Callable[[tuple[int, ...], type], np.ndarray]  # like `numpy.empty`
 Span = tuple[float, float]  # where some rows of a file start and end, as fractions of it
 WHOLE_FILE: Span = (0.0, 1.0)
 
@@ -127,24 +128,34 @@ def checked_header(
 
 
 def concatenate(
-    tables: Iterable[Table], estimated_rows: int = 0, allocate: Allocate = np.empty
+    tables: Iterable[Table], estimated_rows: int = 0, allocate: Allocate | None = None
 ) -> Table:
-    """Join blocks of rows. Their numbers are copied into one matrix as each block arrives."""
+    """Join blocks of rows. Their numbers are copied into one matrix as each block arrives.
+
+    With `allocate`, a column of many long texts is packed into its arrays in the same way.
+    """
+    texts: dict[int, _TextJoiner] = {}  # for each column that starts as text
     pieces: dict[int, list[Cells]] = {}
     lines: list[np.ndarray] = []
     slots: dict[int, int] = {}  # the row of `matrix` for each column that starts as numbers
+    positions: list[int] = []
     matrix, count = np.empty((0, 0)), 0
     for table in tables:
         if not lines:
+            positions = list(table.cells)
             numeric = (at for at, cells in table.cells.items() if isinstance(cells, NumberCells))
             slots = {position: slot for slot, position in enumerate(numeric)}
+            texts = {at: _TextJoiner(allocate) for at in table.cells if at not in slots}
         if (end := count + len(table)) > matrix.shape[1]:
             capacity = max(end, estimated_rows, 2 * count)
-            matrix, filled = allocate((len(slots), capacity), np.float64), matrix
+            matrix, filled = (allocate or np.empty)((len(slots), capacity), np.float64), matrix
             if count:
                 matrix[:, :count] = filled[:, :count]
         for position, cells in table.cells.items():
-            if position in slots and isinstance(cells, NumberCells):
+            if position in texts:
+                texts[position].add(as_text_cells(cells))
+                continue
+            if isinstance(cells, NumberCells):
                 matrix[slots[position], count:end] = cells.values
                 cells = NumberCells(_IN_MATRIX, cells.words)
             pieces.setdefault(position, []).append(cells)
@@ -152,8 +163,10 @@ def concatenate(
         count = end
     bounds = np.cumsum([0, *map(len, lines)]).tolist()
     joined = {
-        position: _join(own, matrix[slots[position], :count] if position in slots else None, bounds)
-        for position, own in pieces.items()
+        at: texts.pop(at).join()
+        if at in texts
+        else _join(pieces[at], matrix[slots[at], :count], bounds)
+        for at in positions
     }
     return Table(joined, np.concatenate(lines))
 
@@ -161,10 +174,10 @@ def concatenate(
 _IN_MATRIX = np.empty(0)
 
 
-def _join(pieces: list[Cells], values: np.ndarray | None, bounds: list[int]) -> Cells:
+def _join(pieces: list[Cells], values: np.ndarray, bounds: list[int]) -> Cells:
     """Join one column's pieces, whose numbers lie in `values`. One text piece makes it all text."""
     numeric = [piece for piece in pieces if isinstance(piece, NumberCells)]
-    if values is not None and len(numeric) == len(pieces):
+    if len(numeric) == len(pieces):
         if not any(piece.words for piece in numeric):
             return NumberCells(values)
         blanks = (TextCells([""], np.zeros(size, np.int32)) for size in np.diff(bounds))
@@ -172,7 +185,7 @@ def _join(pieces: list[Cells], values: np.ndarray | None, bounds: list[int]) -> 
         return NumberCells(values, _join_texts(words))
     texts = []
     for piece, start, end in zip(pieces, bounds, bounds[1:], strict=False):
-        if isinstance(piece, NumberCells) and values is not None:
+        if isinstance(piece, NumberCells):
             piece = NumberCells(values[start:end], piece.words)
         texts.append(as_text_cells(piece))
     return _join_texts(texts)
@@ -185,9 +198,34 @@ def as_text_cells(cells: Cells) -> TextCells:
 
 
 def _join_texts(pieces: list[TextCells]) -> TextCells:
-    if len(pieces) == 1:
-        return pieces[0]
-    texts, renumbered = factorize(text for piece in pieces for text in piece.texts)
-    starts = np.cumsum([0, *(len(piece.texts) for piece in pieces)])
-    codes = [renumbered[start:][piece.codes] for piece, start in zip(pieces, starts, strict=False)]
-    return TextCells(texts, np.concatenate(codes), any(piece.is_rewritten for piece in pieces))
+    joiner = _TextJoiner(None)
+    for piece in pieces:
+        joiner.add(piece)
+    return joiner.join()
+
+
+class _TextJoiner:
+    """Joins the pieces of a text column, and gives them one dictionary."""
+
+    def __init__(self, allocate: Allocate | None) -> None:
+        self._collector = TextCollector(allocate)
+        self._pieces: list[tuple[int, np.ndarray]] = []  # where its texts start, and its codes
+        self._only: TextCells | None = None  # a lone piece, which needs no joining
+        self._is_rewritten = False
+
+    def add(self, piece: TextCells) -> None:
+        if not self._only and not self._pieces:
+            self._only = piece
+            return
+        for each in filter(None, (self._only, piece)):
+            self._pieces.append((self._collector.count, each.codes))
+            self._collector.extend(each.texts)
+            self._is_rewritten |= each.is_rewritten
+        self._only = None
+
+    def join(self) -> TextCells:
+        if self._only:
+            return self._only
+        texts, renumbered = factorize(self._collector.texts())
+        codes = [renumbered[start:][codes] for start, codes in self._pieces]
+        return TextCells(texts, np.concatenate(codes), self._is_rewritten)

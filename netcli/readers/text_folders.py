@@ -2,11 +2,13 @@
 
 import codecs
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
+
+import numpy as np
 
 from netcli.errors import InputError, Place, counted, input_error, listed
 from netcli.readers.column import Column, DocumentCells, factorize
@@ -19,6 +21,7 @@ from netcli.readers.folders import (
     listed_names,
     require_classes,
 )
+from netcli.readers.packed_texts import Allocate, TextCollector, take_texts
 from netcli.readers.text import FIRST_BLOCK_BYTES, TextFile, detect_encoding, is_unicode, normalise
 
 TEXT_HEADER = ("path", "text", "class")
@@ -67,7 +70,11 @@ def is_text_folder(path: Path) -> bool:
 
 
 def read_text_folder(
-    path: Path, needs_classes: bool | None, encoding: str | None, trained_encoding: str | None
+    path: Path,
+    needs_classes: bool | None,
+    encoding: str | None,
+    trained_encoding: str | None,
+    allocate: Allocate | None = None,
 ) -> TextTable:
     """Return a row for each text file. `path` may also be one file.
 
@@ -94,19 +101,29 @@ def read_text_folder(
         require_classes(names, path, "text")
         decisions += _describe_unlabelled(sorted(unlabelled), loose)
         contents = FolderContents(folders=[x for x in contents.folders if x not in unlabelled])
-    texts, code_pages = _decode(
-        path if is_folder else path.parent, names, encoding, trained_encoding
-    )
-    if not (kept := [name for name in names if texts[name]]):
+    collector, indices = TextCollector(allocate), dict[str, int]()
+    unread: dict[str, str | None] = dict.fromkeys(names)
+    code_pages: Counter[str] = Counter()
+    root = path if is_folder else path.parent
+    for name, text, code_page in _decode(root, names, encoding, trained_encoding):
+        if text:
+            del unread[name]
+            indices[name] = collector.count
+            collector.extend([text])
+            code_pages.update([code_page] if code_page else [])
+        else:
+            unread[name] = text
+    if not (kept := [name for name in names if name in indices]):
         subject = "every file in this folder is" if is_folder else "this file is"
         raise input_error(f"{subject} empty, or is not text", Place(str(path)))
-    warnings += _describe_unread(texts)
+    warnings += _describe_unread(unread)
     warnings += class_warnings(contents, kept, "text") if needs_classes else ()
     if code_pages and not encoding:
         found = listed(f"{counted(count, 'file')} as {name}" for name, count in code_pages.items())
         decisions.append(f"{found}; `encoding` names another")
     paths = Column.from_texts(kept, "path", str(path))
-    cells = DocumentCells(*factorize(texts[name] or "" for name in kept))
+    texts = take_texts(collector.texts(), np.array([indices[name] for name in kept]))
+    cells = DocumentCells(*factorize(texts))
     columns = [paths, Column("text", str(path), cells, paths.lines)]
     if needs_classes:
         columns.append(Column.from_texts([*map(class_of, kept)], "class", str(path)))
@@ -116,18 +133,19 @@ def read_text_folder(
 
 def _decode(
     root: Path, names: Sequence[str], encoding: str | None, trained_encoding: str | None
-) -> tuple[dict[str, str | None], dict[str, int]]:
-    """Return each file's text, or None if it is not text, and how many have each code page."""
-    texts: dict[str, str | None] = dict.fromkeys(names)
+) -> Iterator[tuple[str, str | None, str | None]]:
+    """Yield each readable file's name, its text or None if it is binary, and any code page."""
     undecoded: dict[str, dict[str, bytes]] = defaultdict(dict)  # by folder
     for name in filter(lambda name: not (root / name).is_fifo(), names):
         path = root / name
         content = b"" if path.is_file() and not path.stat().st_size else read_bytes(path)
+        text = None
         with suppress(UnicodeDecodeError):
-            texts[name] = _document(name, content.decode("utf-8-sig"), content)
-        if texts[name] is None:
+            text = _document(name, content.decode("utf-8-sig"), content)
+        if text is None:
             undecoded[name.rpartition("/")[0]][name] = content
-    code_pages: dict[str, int] = defaultdict(int)
+        else:
+            yield name, text, None
     for files in undecoded.values():
         # One short text fits many code pages, so a folder's files are judged together.
         legacy = {name: x for name, x in files.items() if _may_be_in_code_page(x)}
@@ -137,11 +155,9 @@ def _decode(
             for own in dict.fromkeys([shared if name in legacy else encoding, None]):
                 with suppress(InputError):
                     text = (file := TextFile(root / name, own)).read()
-                    texts[name] = _document(name, text, content)
-                    if texts[name] and file.encoding and not is_unicode(file.encoding):
-                        code_pages[file.encoding] += 1
+                    is_legacy = file.encoding and not is_unicode(file.encoding)
+                    yield name, _document(name, text, content), file.encoding if is_legacy else None
                     break
-    return texts, code_pages
 
 
 def _may_be_in_code_page(content: bytes) -> bool:

@@ -113,7 +113,11 @@ class SourceReader:
             raise input_error(
                 f"`{option}` is for tables, not for {source.path}", self.locate(option)
             )
-        return [text_rows(source, self.selector) if are_texts else self._read_other(source)]
+        return [
+            text_rows(source, self.selector, self.allocate)
+            if are_texts
+            else self._read_other(source)
+        ]
 
     def _is_table(self, source: FileSource) -> bool:
         if isinstance(source, MemorySource):

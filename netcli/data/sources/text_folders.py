@@ -10,7 +10,7 @@ from netcli.errors import InputError
 from netcli.readers.files import read_bytes
 from netcli.readers.formats import open_table
 from netcli.readers.names import match_names
-from netcli.readers.table import TableOptions
+from netcli.readers.table import Allocate, TableOptions
 from netcli.readers.text_folders import TEXT_HEADER, is_text_folder, is_text_name, read_text_folder
 from netcli.spec.sources import FileSource
 
@@ -24,7 +24,7 @@ def is_text_source(source: FileSource, selector: Selector) -> bool:
     return selector.reads_one_text or (not selector.reads_images and is_text_folder(source.path))
 
 
-def text_rows(source: FileSource, selector: Selector) -> Rows:
+def text_rows(source: FileSource, selector: Selector, allocate: Allocate) -> Rows:
     path = source.path
     if classes := selector.classes:
         path = labelled_folder(path, classes, are_texts=True)
@@ -33,7 +33,11 @@ def text_rows(source: FileSource, selector: Selector) -> Rows:
         needs_classes = needs_classes or None
     trained_encoding = selector.stored.encoding if selector.stored else None
     columns, encoding, warnings, decisions = read_text_folder(
-        path, needs_classes, source.encoding, None if selector.is_training else trained_encoding
+        path,
+        needs_classes,
+        source.encoding,
+        None if selector.is_training else trained_encoding,
+        allocate,
     )
     layout = selector.select_texts(str(path), TEXT_HEADER[: len(columns)])
     names = layout.names(range(len(columns)))

@@ -79,7 +79,7 @@ class BooleanEncoder(FlaggedEncoder):
             yield DataWarning(template, self.name, len(rows), example=values)
 
 
-def in_trained_case(texts: list[str], trained: Sequence[str]) -> list[str]:
+def in_trained_case(texts: Sequence[str], trained: Sequence[str]) -> Sequence[str]:
     """Spell `texts` as in `trained`, if those are truth words: saving a file again recases them."""
     if not are_truths(label for label in trained if not is_na(label)):
         return texts

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from datetime import datetime
 from typing import Annotated, ClassVar, Literal, Self
@@ -172,7 +172,7 @@ def parse_duration(text: str, format: Format) -> float:
     return seconds + on_clock if abs(seconds + on_clock) <= MAX_NUMBER else math.nan
 
 
-def _infer_format(texts: list[str]) -> Format:
+def _infer_format(texts: Sequence[str]) -> Format:
     """Choose the reading of `12:30` that is nearer to the other cells, or else suits a clock."""
     pairs = [text for text in texts if text.count(":") == 1]
     as_hours, others = (

@@ -38,6 +38,7 @@ from netcli.errors import counted
 from netcli.nn.declare import Doc
 from netcli.nn.layers.arguments import Rate
 from netcli.readers.column import Column
+from netcli.readers.packed_texts import filter_texts
 
 MIN_DISTINCT_FRACTION = 0.5
 MIN_WORDS = 2.5  # in a cell of free text, on average; a person's name has fewer
@@ -172,7 +173,7 @@ class TextEncoder(Encoder):
         if options.is_hashed:
             return cls._fit_hashed(column, options)
         words = partial(_first_words, symbols=options.symbols, length=options.length)
-        texts = [text for text in column.texts() if text]
+        texts = filter_texts(column.lazy_texts(), bool)
         tfidf = TfIdf.fit(texts, words, options.vocabulary, options.max_ngrams)
         return cls(
             length=options.length,
