@@ -26,7 +26,7 @@ from netcli.system.machine import usable_cores
 
 TIMES_THE_CAP = 3
 SIDE = 64
-IMAGES = """
+SMALL_CNN = """
 data: {train: images, validation: 0}
 model:
   - {conv2d: {filters: 16, activation: relu}}
@@ -36,9 +36,27 @@ model:
   - {conv2d: {filters: 64, activation: relu}}
   - global_average_pool
   - head
-train: {batch_size: 64, steps: 1000}
+train: {batch_size: 64, steps: 500}
 """
-TEXT = """
+CNN = """
+data: {train: images, validation: 0}
+model:
+  - {conv2d: {filters: 32}}
+  - batch_norm
+  - relu
+  - max_pool2d
+  - {conv2d: {filters: 64}}
+  - batch_norm
+  - relu
+  - max_pool2d
+  - {conv2d: {filters: 128}}
+  - batch_norm
+  - relu
+  - global_average_pool
+  - head
+train: {batch_size: 64, steps: 150}
+"""
+GPT = """
 data: {train: text.txt, context: 64, validation: 0}
 model:
   - embedding: 128
@@ -46,7 +64,7 @@ model:
   - residual: [layer_norm, attention: {heads: 4, causal: true}]
   - residual: [layer_norm, dense: 512, gelu, dense: 128]
   - head
-train: {batch_size: 32, steps: 2000}
+train: {batch_size: 32, steps: 1000}
 """
 
 
@@ -71,11 +89,14 @@ def write_text(folder: Path, nbytes: int) -> None:
 
 @dataclass(frozen=True)
 class Case:
-    config: str
+    configs: dict[str, str]
     write: Callable[[Path, int], None]
 
 
-CASES = {"images": Case(IMAGES, write_images), "text": Case(TEXT, write_text)}
+CASES = {
+    "images": Case({"CNN": CNN, "small CNN": SMALL_CNN}, write_images),
+    "text": Case({"GPT": GPT}, write_text),
+}
 
 
 @contextmanager
@@ -103,28 +124,32 @@ def drop_cached_pages(folder: Path) -> None:
             os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
 
-def compare(name: str, cap: int, rounds: int) -> dict[str, str]:
-    with TemporaryDirectory() as scratch, memory_cap(cap) as capped:
-        folder = Path(scratch)
-        (folder / "config.yaml").write_text(CASES[name].config)
-        CASES[name].write(folder, TIMES_THE_CAP * cap)
+def compare(config: Path, capped: list[str], rounds: int) -> dict[str, str]:
+    folder = config.parent
 
-        def measure(place: str) -> float:
-            shutil.rmtree(run := folder / "run", ignore_errors=True)
-            command = [sys.executable, "-m", "netcli", "train", str(folder / "config.yaml")]
-            command = [*capped * (place == "on disk"), *command, "--out", str(run)]
-            drop_cached_pages(folder)
-            launcher = Launcher(usable_cores(), {"NETCLI_CACHE_DIR": str(folder / place)})
-            _, log = launcher.peak_megabytes_and_log(command)
-            if ("cache " in log) != (place == "on disk"):
-                raise click.ClickException(f"the rows are not {place}:\n{log}")
-            (seconds,) = re.findall(r"^ *1/1 .* ([\d.]+) s$", log, re.MULTILINE)
-            click.echo(f"{name}, {place}: {seconds} s", err=True)
-            return float(seconds)
+    def measure(place: str) -> float:
+        shutil.rmtree(run := folder / "run", ignore_errors=True)
+        command = [sys.executable, "-m", "netcli", "train", str(config), "--out", str(run)]
+        drop_cached_pages(folder)
+        launcher = Launcher(usable_cores(), {"NETCLI_CACHE_DIR": str(folder / place)})
+        _, log = launcher.peak_megabytes_and_log(capped * (place == "on disk") + command)
+        if ("cache " in log) != (place == "on disk"):
+            raise click.ClickException(f"the rows are not {place}:\n{log}")
+        (seconds,) = re.findall(r"^ *1/1 .* ([\d.]+) s$", log, re.MULTILINE)
+        click.echo(f"{config.stem}, {place}: {seconds} s", err=True)
+        return float(seconds)
 
-        results = interleave(["in memory", "on disk"], warmed(measure), rounds)
-    row = {"data": name} | {f"{place}, s": with_spread(x) for place, x in results.items()}
+    results = interleave(["in memory", "on disk"], warmed(measure), rounds)
+    row = {f"{place}, s": with_spread(x) for place, x in results.items()}
     return row | {"speed": times(ratio(results["in memory"], results["on disk"]))}
+
+
+def rows_of(name: str, cap: int, rounds: int) -> Iterator[dict[str, str]]:
+    with TemporaryDirectory() as scratch, memory_cap(cap) as capped:
+        CASES[name].write(folder := Path(scratch), TIMES_THE_CAP * cap)
+        for model, text in CASES[name].configs.items():
+            (config := folder / f"{model}.yaml").write_text(text)
+            yield {"data": name, "model": model} | compare(config, capped, rounds)
 
 
 @click.command(help=__doc__)
@@ -132,7 +157,7 @@ def compare(name: str, cap: int, rounds: int) -> dict[str, str]:
 @click.option("--cap", type=click.IntRange(1), default=600, show_default=True, help="In MB.")
 @click.option("--rounds", type=click.IntRange(1), default=3, show_default=True)
 def main(cases: tuple[str, ...], cap: int, rounds: int) -> None:
-    click.echo(table([compare(name, cap * 10**6, rounds) for name in cases or CASES]))
+    click.echo(table([x for name in cases or CASES for x in rows_of(name, cap * 10**6, rounds)]))
 
 
 if __name__ == "__main__":

@@ -215,7 +215,7 @@ def load_dataset(
     """
     entry = None if precedent.earlier else cache_entry(data, seed, needs_target, ranks=ranks)
     cached = read_cached(entry, Remote(ranks)) if entry else None
-    if _is_on_all(cached if cached and _follows(cached, precedent) else None, ranks) and cached:
+    if cached := _agreed(cached if cached and _follows(cached, precedent) else None, ranks):
         return _with_cache_line(cached, f"reusing the rows in {entry}")
     stored = precedent.preprocessor.layout if precedent.preprocessor else None
     if ranks.count == 1:
@@ -230,16 +230,16 @@ def load_dataset(
     is_new, cached = precedent == NO_PRECEDENT, None
     if entry and is_new and write_cached(entry, dataset, loader.images):
         cached = read_cached(entry, Remote(ranks), is_trusted=True)
-    if _is_on_all(cached, ranks) and cached:
+    if cached := _agreed(cached, ranks):
         return _with_cache_line(cached, f"too large for memory, so the rows are kept in {entry}")
     return _with_cache_line(
         dataset, "too large for memory, so the rows are read from a scratch file"
     )
 
 
-def _is_on_all(cached: Dataset | None, ranks: Ranks) -> bool:
-    """Return whether every rank has found its part of one dataset, or none has."""
-    return len(set(ranks.all_gather(cached and cached.fingerprint))) == 1
+def _agreed(cached: Dataset | None, ranks: Ranks) -> Dataset | None:
+    """Return `cached` only if every rank has found its part of the same dataset."""
+    return cached if len(set(ranks.all_gather(cached and cached.fingerprint))) == 1 else None
 
 
 def load_source(source: Source, preprocessor: Preprocessor) -> LoadedSplit:
