@@ -112,7 +112,7 @@ class CategoryEncoder(Encoder):
         unseen = column.take(np.flatnonzero(earlier.parse(column) < 0))
         texts, codes = unseen.factorize()
         spellings: dict[str, str] = {}
-        for at in np.argsort(-np.bincount(codes), kind="stable"):
+        for at in np.argsort(-np.bincount(codes), kind="stable").tolist():
             spellings.setdefault(normalise(texts[at], earlier.matching), texts[at])
         room = (MAX_INDICES if earlier.units else MAX_GROWN_ONE_HOT) - len(earlier.categories)
         new = sort_labels([*spellings.values()][: max(room, 0)])
