@@ -59,7 +59,7 @@ def partition_lines(project: Project) -> list[tuple[str, str]]:
     partition, states = project.training.partition, project.training.states
     if not partition.bounds:
         return []
-    held = max(partition.local_bytes(states, rank) for rank in range(partition.ranks.count))
+    held = partition.max_local_bytes(states)
     text = f"each holds up to {size(held)} of the {size(sum(x.nbytes for x in states))} of weights "
     text += "and optimizer state"
     if isinstance(partition, Pipeline):

@@ -226,11 +226,14 @@ class Column:
         return texts[int(codes[0])]
 
     def place(self, row: int) -> Place:
-        return place_of(self.file, self.cell_lines[self._within(np.array([row]))][0])
+        return place_of(self.file, self._line(row))
 
     def line_name(self, row: int) -> str:
         """Return a cell's line for a message, with its file if there are several."""
-        return line_name(self.file, self.cell_lines[self._within(np.array([row]))][0])
+        return line_name(self.file, self._line(row))
+
+    def _line(self, row: int) -> int:
+        return int(self.cell_lines[self._within(np.array([row]))][0])
 
     def take(self, rows: Selection) -> "Column":
         return Column(

@@ -50,9 +50,8 @@ class ShardedRows(Registered):
         if self.remote.is_leading and self.ndim == 1:  # a column, which is read again and again
             latest = self.remote.cache
             count = len(range(len(self))[rows]) if isinstance(rows, slice) else np.size(rows)
-            if getattr(latest, "owner", None) is not self and count >= MIN_CACHED_FRACTION * len(
-                self
-            ):
+            wants_most = count >= MIN_CACHED_FRACTION * len(self)
+            if wants_most and getattr(latest, "owner", None) is not self:
                 latest.owner = latest.values = None
                 latest.values, latest.owner = self._fetch(slice(None), ()), self
             if getattr(latest, "owner", None) is self:

@@ -47,10 +47,7 @@ def fastest_partition(training: TrainingStep, sharded: Partition, speeds: Speeds
     """Return a pipeline if it is clearly faster than `sharded`, and needs little more memory."""
     if not (staged := _pipeline_for(training)):
         return sharded
-    held, otherwise = (
-        max(each.local_bytes(training.states, rank) for rank in range(sharded.ranks.count))
-        for each in (staged, sharded)
-    )
+    held, otherwise = (each.max_local_bytes(training.states) for each in (staged, sharded))
     own, other = (estimate_seconds(training, each, speeds) for each in (staged, sharded))
     is_better = MIN_PIPELINE_GAIN * own <= other and held <= MAX_STAGE_EXCESS * otherwise
     return staged if sharded.ranks.run_and_broadcast(lambda: is_better) else sharded

@@ -1,6 +1,6 @@
 """A way to divide programs among ranks, and with them the variables that last between runs."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -40,6 +40,10 @@ class Partition:
 
     def local_bytes(self, variables: Iterable[Node], rank: int | None = None) -> int:
         return sum(self.local_variable(x, rank).nbytes for x in variables)
+
+    def max_local_bytes(self, variables: Collection[Node]) -> int:
+        """Return the most that any rank holds of them."""
+        return max(self.local_bytes(variables, rank) for rank in range(self.ranks.count))
 
     def local_rows(self, batch: int) -> range:
         """Return the rows of a batch that this rank reads."""

@@ -91,6 +91,7 @@ class _Rank:
         self._program, self._speeds = program, speeds
         found = (x for x in communicating(topological(program.results)) if not x.is_tuple)
         self.exchanges = {tag_of(node) or 0: node for node in found}
+        self._updates = set(program.updates.values())
         self._cores = self._link = 0.0
         self._ready: dict[Node, float] = {}
 
@@ -116,12 +117,11 @@ class _Rank:
         return max(self._cores, self._link)
 
     def _compute(self, nodes: Sequence[Node]) -> None:
-        updated = {new: old for old, new in self._program.updates.items()}
         missing = topological(nodes, lambda x: () if x in self._ready else x.inputs)
         for node in (x for x in missing if x not in self._ready):
             self._cores = max([self._cores, *(self._ready[x] for x in node.inputs)])
             self._cores += compute_seconds(node, self._speeds)
-            self._cores += (node in updated) * update_seconds(node, self._speeds)
+            self._cores += (node in self._updates) * update_seconds(node, self._speeds)
             self._ready[node] = self._cores
 
 
